@@ -1,0 +1,1 @@
+"""Reading machine code, to learn what static initialisers register."""

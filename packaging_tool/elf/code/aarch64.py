@@ -1,0 +1,131 @@
+"""Little-endian AArch64, as a `Machine`."""
+
+import functools
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .instructions import BRANCH, CALL, FORGET, JUMP, LOAD, SET, STOP, STORE, Operation
+
+ARGUMENTS: tuple[str, ...] = tuple(f"x{number}" for number in range(8))
+RESULTS = ("x0", "x1")
+SCRATCH: tuple[str, ...] = tuple(f"x{number}" for number in range(18))
+STACK = "sp"
+
+_MEMORY = re.compile(r"(.*), \[(\w+)(?:, #(-?\w+))?\](!|, #-?\w+)?")
+_CONDITIONAL = ("b.", "cbz", "cbnz", "tbz", "tbnz")
+_WRITES_NOTHING = ("cmp", "cmn", "tst", "ccm", "st", "nop", "bti", "pac", "aut", "dmb", "prfm")
+_BTI = 0xD503245F
+
+
+@functools.cache
+def _disassembler() -> Any:
+    import capstone
+
+    disassembler = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+    disassembler.skipdata = True
+    return disassembler
+
+
+def decode(code: bytes, address: int) -> Iterator[tuple[int, list[Operation]]]:
+    for start, _, mnemonic, operands in _disassembler().disasm_lite(code, address):
+        yield start, _translate(mnemonic, operands)
+
+
+def _register(name: str) -> str:
+    return {"fp": "x29", "lr": "x30"}.get(name) or (f"x{name[1:]}" if name[:1] == "w" else name)
+
+
+def _value(operand: str) -> tuple[str, int]:
+    if operand.endswith("zr"):
+        return "", 0
+    return ("", int(operand[1:], 0)) if operand[:1] == "#" else (_register(operand), 0)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _translate(mnemonic: str, operands: str) -> list[Operation]:
+    parts = operands.split(", ")
+    if mnemonic in ("bl", "blr", "b", "br"):
+        return [Operation(CALL if mnemonic.startswith("bl") else JUMP, "", *_value(parts[0]))]
+    if mnemonic.startswith(_CONDITIONAL):
+        return [Operation(BRANCH, "", *_value(parts[-1]))]
+    if mnemonic.startswith("ret") or mnemonic in ("brk", "udf", ".byte"):
+        return [Operation(STOP)]
+    if mnemonic in ("ldr", "ldur", "ldp", "str", "stur", "stp") and (
+        match := _MEMORY.fullmatch(operands)
+    ):
+        return _access(LOAD if mnemonic[0] == "l" else STORE, *match.groups())
+    register = _register(parts[0])
+    if mnemonic in ("mov", "adr", "adrp") and "." not in operands:
+        return [Operation(SET, register, *_value(parts[1]))]
+    if mnemonic in ("add", "sub") and parts[2][0] == "#":
+        amount = _value(parts[2])[1] << (12 if len(parts) > 3 else 0)
+        return [Operation(SET, register, _register(parts[1]), amount * (-1, 1)[mnemonic == "add"])]
+    if mnemonic.startswith(_WRITES_NOTHING) or register == STACK:
+        return []
+    return [Operation(FORGET, register)]
+
+
+def _access(kind: int, registers: str, base: str, offset: str, after: str) -> list[Operation]:
+    base, number = _register(base), int(offset or "0", 0)
+    operations = [Operation(SET, "address", base, number)]
+    if after:
+        operations.append(Operation(SET, base, base, number if after == "!" else int(after[3:], 0)))
+    for position, name in enumerate(registers.split(", ")):
+        if name[0] == "w" and kind == LOAD:
+            operations.append(Operation(FORGET, _register(name)))
+        else:
+            operations.append(Operation(kind, name, "address", 8 * position))
+    return operations
+
+
+def _words(code: bytes, address: int) -> Iterator[tuple[int, int]]:
+    count = len(code) // 4
+    words = struct.unpack_from(f"<{count}I", code)
+    return zip(range(address, address + 4 * count, 4), words, strict=True)
+
+
+def _extend(value: int, bits: int) -> int:
+    return value - (value >> (bits - 1) << bits)
+
+
+def _branch(place: int, word: int) -> int | None:
+    return place + 4 * _extend(word & 0x3FFFFFF, 26) if word & 0x7C000000 == 0x14000000 else None
+
+
+def _page(place: int, word: int) -> int | None:
+    if word & 0x9F000000 != 0x90000000:
+        return None
+    return (place & ~0xFFF) + (_extend((word >> 3 & 0x1FFFFC) | (word >> 29 & 3), 21) << 12)
+
+
+def branch_targets(code: bytes, address: int) -> Iterable[int]:
+    return set(filter(None, (_branch(*pair) for pair in _words(code, address))))
+
+
+def called_slots(code: bytes, address: int) -> Iterator[int]:
+    pages: dict[int, int] = {}
+    for place, word in _words(code, address):
+        if (page := _page(place, word)) is not None:
+            pages[word & 31] = page
+        elif word & 0xFFC00000 == 0xF9400000 and (word >> 5 & 31) in pages:  # ldr
+            yield pages[word >> 5 & 31] + 8 * (word >> 10 & 0xFFF)
+
+
+def stub_slot(code: bytes, address: int) -> int | None:
+    if code[:4] == _BTI.to_bytes(4, "little"):
+        code, address = code[4:], address + 4
+    is_stub = len(code) >= 8 and code[0] & 31 == 16 and code[4] & 31 == 17  # x16, then x17
+    return next(called_slots(code[:8], address), None) if is_stub else None
+
+
+def references(code: bytes, address: int, target: int) -> Iterator[int]:
+    holders = set()  # registers that hold the target's page
+    for place, word in _words(code, address):
+        if (page := _page(place, word)) is not None:
+            (holders.add if page == target & ~0xFFF else holders.discard)(word & 31)
+        elif word >> 10 == (0x91000000 >> 10 | target & 0xFFF) and (word >> 5 & 31) in holders:
+            yield place
+        elif _branch(place, word) == target:
+            yield place

@@ -1,0 +1,131 @@
+"""Who calls whom within a file, found without symbols and without disassembling."""
+
+import functools
+from collections.abc import Iterable, Iterator
+
+from ..file import ElfFile
+from ..pointers import Pointers
+from . import aarch64, x86_64
+from .instructions import Machine
+
+_MACHINES: dict[tuple[str, int, str], Machine] = {
+    ("EM_X86_64", 64, "<"): x86_64,
+    ("EM_AARCH64", 64, "<"): aarch64,
+}
+MOST_DEPTH = 8
+MOST_CODE_BYTES = 1 << 20  # read below the starting functions, which are always read whole
+_LONGEST_FUNCTION = 4 << 20
+_UNKNOWN_FUNCTION = 8 << 10  # assumed length where there is no unwind table
+_CHUNK = 1 << 22
+
+# A function's address, or its name if the file imports it.
+Callee = int | str
+
+
+def can_read_code(elf: ElfFile) -> bool:
+    return elf.contents is not None and elf.abi in _MACHINES
+
+
+class CallGraph:
+    def __init__(self, elf: ElfFile) -> None:
+        assert elf.contents
+        self.elf = elf
+        self.machine = _MACHINES[elf.abi]
+        self.pointers = Pointers(elf)
+        self._contents = elf.contents
+        self._image = elf.contents.image
+        self._targets: dict[int, tuple[Callee, str] | None] = {}
+
+    @functools.cached_property
+    def initialisers(self) -> list[int]:
+        places = self._contents.dynamic.addresses("DT_INIT_ARRAY", "DT_INIT_ARRAYSZ")
+        addresses = (self.pointers.at(place).address for place in places[: self._image.size : 8])
+        return list(filter(self._image.is_code, addresses))
+
+    def code(self, function: int) -> bytes:
+        around = self.pointers.function_around(function)
+        known = around.start == function and around.stop < 1 << 63
+        longest = _LONGEST_FUNCTION if known else _UNKNOWN_FUNCTION
+        return self._image.peek(function, min(around.stop - function, longest))
+
+    def target(self, address: int) -> tuple[Callee, str] | None:
+        """What a call to `address` runs, and the symbol by which it does if it is a PLT entry."""
+        if address not in self._targets:
+            found = None
+            if self._image.is_code(address):
+                slot = self.machine.stub_slot(self._image.peek(address, 20), address)
+                if slot is not None:
+                    found = self.slot_target(slot)
+                elif self._lacks_unwind_tables or self.pointers.is_function(address):
+                    found = address, ""
+            self._targets[address] = found
+        return self._targets[address]
+
+    def slot_target(self, slot: int) -> tuple[Callee, str] | None:
+        symbol = self.pointers.at(slot).symbol if self._image.offset(slot) else None
+        if not symbol or symbol.is_data:
+            return None
+        return symbol.address if symbol.defined else symbol.name, symbol.name
+
+    @functools.cached_property
+    def _lacks_unwind_tables(self) -> bool:
+        # The C runtime's own initialiser never has an entry.
+        return sum(not self.pointers.is_function(start) for start in self.initialisers) > 1
+
+    def _calls(self, code: bytes, function: int) -> Iterator[tuple[Callee, str]]:
+        yield from filter(None, map(self.target, self.machine.branch_targets(code, function)))
+        yield from filter(None, map(self.slot_target, self.machine.called_slots(code, function)))
+
+    def callers_below(self, roots: Iterable[int]) -> dict[Callee, list[int]]:
+        """The callers of all that `roots` reach, nearest and shortest functions first."""
+        level = sorted(set(roots))
+        callers: dict[Callee, list[int]] = {root: [] for root in level}
+        budget = MOST_CODE_BYTES
+        for depth in range(MOST_DEPTH):
+            following = []
+            level.sort(key=lambda start: self.pointers.function_around(start).stop - start)
+            for function in level:
+                code = self.code(function)
+                budget -= len(code) if depth else 0
+                if budget < 0:
+                    return callers
+                for callee, _ in self._calls(code, function):
+                    if callee not in callers:
+                        callers[callee] = []
+                        if isinstance(callee, int):
+                            following.append(callee)
+                    callers[callee].append(function)
+            level = following
+        return callers
+
+    def symbols_called(self, function: int) -> set[str]:
+        """The symbols that a function calls, itself or through the file's unnamed helpers."""
+        names, pending, seen = set(), [function], {function}
+        while pending:
+            current = pending.pop()
+            for callee, name in self._calls(self.code(current), current):
+                if name:
+                    names.add(name)
+                elif isinstance(callee, int) and callee not in seen:
+                    seen.add(callee)
+                    pending.append(callee)
+        return names
+
+    def users(self, target: int) -> set[int]:
+        """The functions that call `target` or take its address. Reads all of the code."""
+        functions = set()
+        for segment in self._image.loaded:
+            for start in range(0, segment.file_size, _CHUNK) if segment.executable else ():
+                code = self._image.peek(address := segment.address + start, _CHUNK + 4)
+                places = self.machine.references(code, address, target)
+                functions.update(self.pointers.function_around(place).start for place in places)
+        return functions - {target, 0}
+
+    def is_stored(self, function: int) -> bool:
+        """Whether the function's address stands in data, as in a vtable or a method table."""
+        return any(function.to_bytes(8, "little") in table for table in self._pointer_tables)
+
+    @functools.cached_property
+    def _pointer_tables(self) -> list[bytes]:
+        data = [self._image.peek(s.address, s.file_size) for s in self._image.loaded if s.writable]
+        return [self._contents.dynamic.table("DT_RELA", "DT_RELASZ"), *data]

@@ -1,0 +1,142 @@
+"""Follow constants through a function, to learn the arguments of the calls that it makes.
+
+Every reachable instruction is visited once. Nothing is executed.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .calls import MOST_DEPTH, Callee, CallGraph
+from .instructions import (
+    BRANCH,
+    CALL,
+    CALL_SLOT,
+    FORGET,
+    JUMP,
+    JUMP_SLOT,
+    LOAD,
+    SET,
+    STORE,
+    Operation,
+)
+
+_STACK_TOP = 1 << 60
+_MOST_CALLS = 50_000  # followed from one starting function
+
+Registers = dict[str, int | None]
+
+
+@dataclass
+class Frame:
+    arguments: list[int | None]
+    symbol: str = ""  # through which it was called, if the loader decides that
+    seen: list[int] = field(default_factory=list)  # constants and addresses, in order
+
+
+@dataclass
+class Call:
+    callee: Callee
+    symbol: str
+    arguments: list[int | None]
+    frames: list[Frame]
+
+
+class Tracer:
+    def __init__(self, graph: CallGraph) -> None:
+        self.graph = graph
+        self.symbol_at: dict[int, str] = {}  # exported data that the code reached through the GOT
+        self._machine = graph.machine
+        self._decoded = functools.lru_cache(512)(self._decode)
+
+    def run(self, function: int, on_call: Callable[[Call], bool]) -> tuple[Frame, list[int | None]]:
+        """Trace `function`. `on_call` says whether to step in. Returns its frame and results."""
+        self._memory: dict[int, int | None] = {}
+        self._on_call, self._calls_left = on_call, _MOST_CALLS
+        frame = Frame([])
+        registers = self._trace(function, {self._machine.STACK: _STACK_TOP}, [frame])
+        return frame, [registers.get(name) for name in self._machine.RESULTS]
+
+    def _decode(self, function: int) -> tuple[dict[int, int], list[Operation]]:
+        positions: dict[int, int] = {}
+        operations: list[Operation] = []
+        for address, some in self._machine.decode(self.graph.code(function), function):
+            positions[address] = len(operations)
+            operations += some
+        return positions, operations
+
+    def _trace(self, function: int, registers: Registers, frames: list[Frame]) -> Registers:
+        positions, operations = self._decoded(function)
+        seen, memory = frames[-1].seen, self._memory
+        pending, visited, result = [(0, registers)], set(), None
+        while pending:
+            position, registers = pending.pop()
+            while position < len(operations) and position not in visited:
+                visited.add(position)
+                kind, register, base, number = operations[position]
+                position += 1
+                value = registers.get(base) if base else 0
+                if value is not None:
+                    value += number
+                if kind in (SET, LOAD):
+                    if kind == LOAD and value is not None:
+                        value = memory[value] if value in memory else self._load(value)
+                    registers[register] = value
+                    if value and 4096 < value < _STACK_TOP >> 1:
+                        seen.append(value)
+                elif kind == STORE:
+                    if value is not None:
+                        memory[value] = registers.get(register)
+                elif kind == FORGET:
+                    registers[register] = None
+                elif kind in (CALL, CALL_SLOT):
+                    self._call(kind, value, registers, frames)
+                elif kind == BRANCH:
+                    if value in positions:
+                        pending.append((positions[value], dict(registers)))
+                elif kind == JUMP and value in positions:
+                    position = positions[value]
+                else:
+                    if kind in (JUMP, JUMP_SLOT):
+                        self._call(kind, value, registers, frames)
+                    result = result or registers
+                    break
+        return result or {}
+
+    def _load(self, address: int) -> int | None:
+        if self.graph.pointers.image.offset(address) is None:
+            return None
+        target, symbol = self.graph.pointers.at(address)
+        if symbol and symbol.is_data and target:
+            self.symbol_at[symbol.address] = symbol.name
+        elif symbol and not symbol.is_data:
+            return -address  # a function, still to be named when it is called
+        return target or None
+
+    def _call(
+        self, kind: int, value: int | None, registers: Registers, frames: list[Frame]
+    ) -> None:
+        target = None
+        if value and (kind in (CALL_SLOT, JUMP_SLOT) or value < 0):
+            target = self.graph.slot_target(abs(value))
+        elif value:
+            target = self.graph.target(value)
+        results: Registers = {}
+        if target:
+            callee, symbol = target
+            arguments = [registers.get(name) for name in self._machine.ARGUMENTS]
+            steps_in = self._on_call(Call(callee, symbol, arguments, frames))
+            self._calls_left -= steps_in
+            if (
+                steps_in
+                and isinstance(callee, int)
+                and len(frames) <= MOST_DEPTH
+                and self._calls_left > 0
+            ):
+                inner, frame = dict(registers), Frame(arguments, symbol)
+                inner[self._machine.STACK] = _STACK_TOP - (len(frames) << 32)
+                results = self._trace(callee, inner, [*frames, frame])
+                frames[-1].seen += frame.seen[-256:]
+        for name in self._machine.SCRATCH:
+            registers[name] = None
+        registers.update((name, results.get(name)) for name in self._machine.RESULTS)

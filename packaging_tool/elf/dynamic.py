@@ -1,0 +1,101 @@
+"""The dynamic section, and the version tables that it points to."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from elftools.elf.enums import ENUM_D_TAG_COMMON, ENUM_D_TAG_MIPS
+
+from .header import MalformedElfError, parse
+from .image import Image
+
+_TAG_NUMBERS: dict[str, Any] = {**ENUM_D_TAG_COMMON, **ENUM_D_TAG_MIPS}
+_BASE_VERSION = 1  # VER_FLG_BASE: names the file itself, and versions no symbol
+_WEAK_VERSION = 2
+_MOST_TAGS = 1 << 16
+
+
+class Dynamic:
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        self._values: dict[int, list[int]] = {}
+        if segment := image.segment("PT_DYNAMIC"):
+            entry = struct.Struct(image.header.order + 2 * image.header.word)
+            count = min(segment.file_size // entry.size, _MOST_TAGS)
+            for tag, value in entry.iter_unpack(image.table(segment.address, count * entry.size)):
+                if not tag:
+                    break
+                self._values.setdefault(tag, []).append(value)
+            if "DT_STRTAB" not in self or "DT_SYMTAB" not in self:
+                raise MalformedElfError("its dynamic section names no symbol table")
+
+    def __contains__(self, tag: str) -> bool:
+        return _TAG_NUMBERS[tag] in self._values
+
+    def __getitem__(self, tag: str) -> int:
+        """The tag's value; 0 if it is absent."""
+        return self._values.get(_TAG_NUMBERS[tag], [0])[-1]
+
+    def addresses(self, start: str, size: str) -> range:
+        return range(self[start], self[start] + self[size])
+
+    def table(self, start: str, size: str) -> bytes:
+        return self.image.table(self[start], self[size])
+
+    def strings(self, tag: str) -> tuple[str, ...]:
+        return tuple(map(self._string, self._values.get(_TAG_NUMBERS[tag], ())))
+
+    def defined_versions(self) -> dict[int, str]:
+        structs = self.image.header.structs
+        versions = {}
+        for address, row in self._chain(structs.Elf_Verdef, self["DT_VERDEF"], "vd_next"):
+            if not row.vd_flags & _BASE_VERSION:
+                name = parse(structs.Elf_Verdaux, self.image.peek(address + row.vd_aux, 8))
+                versions[row.vd_ndx] = self._string(name.vda_name)
+        return versions
+
+    def needed_versions(self) -> Iterator[tuple[int, str, str, bool]]:
+        """(index, library, version, whether the load fails without it)."""
+        structs = self.image.header.structs
+        for address, row in self._chain(structs.Elf_Verneed, self["DT_VERNEED"], "vn_next"):
+            library = self._string(row.vn_file)
+            for _, need in self._chain(structs.Elf_Vernaux, address + row.vn_aux, "vna_next"):
+                required = not need.vna_flags & _WEAK_VERSION
+                yield need.vna_other, library, self._string(need.vna_name), required
+
+    def symbol_count(self) -> int:
+        """How many symbols the hash table knows, which needs no section headers."""
+        image = self.image
+        if "DT_GNU_HASH" in self:
+            return self._count_gnu_hash(self["DT_GNU_HASH"])
+        if "DT_HASH" in self:
+            wide = image.header.bits == 64 and image.header.machine in ("EM_S390", "EM_ALPHA")
+            return image.numbers(image.table(self["DT_HASH"], 16), "Q" if wide else "I")[1]
+        return self["DT_MIPS_SYMTABNO"] if image.header.machine == "EM_MIPS" else 0
+
+    def _count_gnu_hash(self, address: int) -> int:
+        image = self.image
+        bucket_count, first, bloom_words, _ = image.numbers(image.table(address, 16), "I")
+        buckets = address + 16 + bloom_words * image.header.bits // 8
+        last = max(image.numbers(image.table(buckets, 4 * bucket_count), "I"), default=0)
+        if last < first:
+            return first
+        chain = image.peek(buckets + 4 * (bucket_count + last - first), 1 << 16)
+        for length, entry in enumerate(image.numbers(chain, "I"), 1):
+            if entry & 1:
+                return last + length
+        raise MalformedElfError("its symbol hash table has no end")
+
+    def _chain(self, structure: Any, address: int, link: str) -> Iterator[tuple[int, Any]]:
+        for _ in range(_MOST_TAGS if address else 0):
+            row = parse(structure, self.image.peek(address, 20))
+            yield address, row
+            if not row[link]:
+                return
+            address += row[link]
+
+    def _string(self, offset: int) -> str:
+        if offset >= self["DT_STRSZ"]:
+            raise MalformedElfError("a name lies outside its string table")
+        data = self.image.peek(self["DT_STRTAB"] + offset, 1 << 16)
+        return data[: data.find(0)].decode(errors="replace")

@@ -1,0 +1,147 @@
+"""One loadable ELF file."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .dynamic import Dynamic
+from .header import HEADER_BYTES, Header, MalformedElfError, read_header
+from .image import Image
+from .relocations import Relocations
+from .symbols import Symbols, read_dynamic_symbols
+
+_DF_SYMBOLIC = 0x2
+_DF_1_PIE = 0x08000000
+# CUDA, Intel GT, AMDGPU and BPF code is loaded by a driver or the kernel.
+_DEVICE_MACHINES = {"EM_CUDA", "EM_INTEL205", "EM_INTELGT", "EM_AMDGPU", "EM_BPF"}
+_TABLES = (("DT_STRTAB", "DT_STRSZ"), ("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ"))
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """Code and data, read when a rule first asks."""
+
+    image: Image
+    dynamic: Dynamic
+
+    @functools.cached_property
+    def relocations(self) -> Relocations:
+        return Relocations(self.dynamic)
+
+    def constants(self) -> Iterator[tuple[int, bytes]]:
+        return self.image.constants(tuple(self.dynamic.addresses(*tags) for tags in _TABLES))
+
+    def find(self, text: bytes) -> int | None:
+        """The address of `text` among the string constants."""
+        for address, chunk in self.constants():
+            if (position := chunk.find(text)) >= 0:
+                return address + position
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class ElfFile:
+    symbols: Symbols
+    soname: str = ""
+    needed: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] | None = None
+    symbolic: bool = False
+    is_program: bool = False
+    uses_musl: bool = False
+    abi: tuple[str, int, str] = ("", 0, "")  # machine, class and byte order
+    defined_versions: frozenset[str] = frozenset()
+    needed_versions: Mapping[str, set[str]] = field(default_factory=dict)
+    contents: Contents | None = None  # None for a system library that is known from data
+
+    @property
+    def size(self) -> int:
+        return self.contents.image.size if self.contents else 0
+
+
+def is_loadable(header: Header) -> bool:
+    """False for objects, core dumps and GPU code."""
+    return header.kind in ("ET_DYN", "ET_EXEC") and header.machine not in _DEVICE_MACHINES
+
+
+def mapped_length(head: bytes) -> int | None:
+    """How much of the file the loader maps, if `head` is long enough to tell."""
+    header = read_header(head[:HEADER_BYTES])
+    table = header.segment_table
+    if not is_loadable(header):
+        return len(head)
+    if table.stop > len(head):
+        return None
+    segments = header.segments(head[table.start : table.stop])
+    return max((segment.offset + segment.file_size for segment in segments), default=None)
+
+
+def open_image(path: Path, size: int) -> Image:
+    with path.open("rb") as file:
+        header = read_header(file.read(HEADER_BYTES))
+        table = header.segment_table if is_loadable(header) else range(0)
+        if max(table.stop, header.section_table.stop) > size:
+            raise MalformedElfError("it is cut short: its headers point past its end")
+        file.seek(table.start)
+        segments = tuple(header.segments(file.read(table.stop - table.start)))
+    return Image(path, size, header, segments)
+
+
+def read_elf(path: Path, size: int) -> ElfFile | None:
+    """The file's facts, or None if the dynamic loader would never map it."""
+    image = open_image(path, size)
+    if not is_loadable(image.header):
+        return None
+    if not image.loaded:
+        raise MalformedElfError("it has no loadable segment")
+    if not any(segment.file_size for segment in image.segments if segment.kind == "PT_DYNAMIC"):
+        is_static_program = image.header.kind == "ET_EXEC" and image.offset(image.header.entry)
+        if not is_static_program:
+            return None  # debug information, whose segments are left empty
+    try:
+        return _read_facts(image)
+    except MalformedElfError:
+        # eu-strip leaves the segments of the original in a debug file.
+        kinds = {section.kind for section in image.sections()}
+        if {"SHT_SYMTAB", "SHT_NOBITS"} <= kinds and "SHT_DYNAMIC" not in kinds:
+            return None
+        raise
+
+
+def _read_facts(image: Image) -> ElfFile:
+    if any(segment.offset + segment.file_size > image.size for segment in image.loaded):
+        raise MalformedElfError("it is cut short: a segment runs past its end")
+    header, dynamic = image.header, Dynamic(image)
+    soname = next(iter(dynamic.strings("DT_SONAME")), "")
+    needed = dynamic.strings("DT_NEEDED")
+    is_program = (
+        header.kind == "ET_EXEC"
+        or bool(dynamic["DT_FLAGS_1"] & _DF_1_PIE)
+        or (image.segment("PT_INTERP") is not None and "DT_DEBUG" in dynamic)
+    )
+    defined_versions = dynamic.defined_versions()
+    versions = dict(defined_versions)
+    needed_versions: dict[str, set[str]] = {}
+    for index, library, version, required in dynamic.needed_versions():
+        versions[index] = version
+        if required:
+            needed_versions.setdefault(library, set()).add(version)
+    return ElfFile(
+        read_dynamic_symbols(dynamic, versions, is_program),
+        soname,
+        needed,
+        rpath=_folders(dynamic, "DT_RPATH"),
+        runpath=_folders(dynamic, "DT_RUNPATH") if "DT_RUNPATH" in dynamic else None,
+        symbolic="DT_SYMBOLIC" in dynamic or bool(dynamic["DT_FLAGS"] & _DF_SYMBOLIC),
+        is_program=is_program,
+        uses_musl=any(name == "libc.so" or name.startswith("libc.musl-") for name in needed),
+        abi=(header.machine, header.bits, header.order),
+        defined_versions=frozenset(defined_versions.values()),
+        needed_versions=needed_versions,
+        contents=Contents(image, dynamic),
+    )
+
+
+def _folders(dynamic: Dynamic, tag: str) -> tuple[str, ...]:
+    return tuple(folder for path in dynamic.strings(tag) for folder in path.split(":") if folder)

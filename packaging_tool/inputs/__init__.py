@@ -1,0 +1,1 @@
+"""Wheels, folders and loose files as one kind of thing, and which of them go together."""

@@ -1,0 +1,69 @@
+"""Inflate zip members straight from their offsets: `zipfile.open` costs more than most hold."""
+
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
+
+from isal import igzip_lib, isal_zlib
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_FIRST_READ = 1024  # holds any deflate block's code tables, and so yields the first bytes
+_READ = 1 << 18
+_MOST_PER_CHUNK = 1 << 21
+_ENCRYPTED = 1
+
+
+class CorruptMemberError(Exception):
+    """Raised without the wheel's name; whoever knows the name adds it."""
+
+
+def chunks(file: BinaryIO, member: ZipInfo, first: int = _MOST_PER_CHUNK) -> Iterator[bytes]:
+    """The member's bytes, with at most `first` in the first chunk.
+
+    Its size and checksum are verified if it is read to the end.
+    """
+    size = checksum = 0
+    for chunk in _decoded(file, member, first):
+        size += len(chunk)
+        if size > member.file_size:
+            raise CorruptMemberError("it inflates to more than its stated size")
+        checksum = isal_zlib.crc32(chunk, checksum)
+        yield chunk
+    if size < member.file_size:
+        raise CorruptMemberError("it is cut short")
+    if checksum != member.CRC:
+        raise CorruptMemberError("its checksum is wrong")
+
+
+def _decoded(file: BinaryIO, member: ZipInfo, limit: int) -> Iterator[bytes]:
+    if member.flag_bits & _ENCRYPTED:
+        raise CorruptMemberError("it is encrypted")
+    if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+        raise CorruptMemberError(f"compression method {member.compress_type} is not supported")
+    file.seek(max(member.header_offset, 0))
+    header = file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size, b"\0")
+    signature, name_length, extra_length = _LOCAL_HEADER.unpack(header)
+    if signature != b"PK\x03\x04":
+        raise CorruptMemberError("it is not where the zip directory says")
+    file.seek(name_length + extra_length, 1)
+    stream = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
+    left, step = member.compress_size, _FIRST_READ if limit < _FIRST_READ else _READ
+    while not stream.eof:
+        data = b""
+        if stream.needs_input:
+            data = file.read(min(left, step))
+            left -= len(data)
+            step = _READ
+        if member.compress_type == ZIP_STORED:
+            chunk = data
+        else:
+            try:
+                chunk = stream.decompress(data, limit)
+            except igzip_lib.IsalError as error:
+                raise CorruptMemberError("its compressed data is damaged") from error
+        if chunk:
+            limit = _MOST_PER_CHUNK
+            yield chunk
+        elif not data:
+            return

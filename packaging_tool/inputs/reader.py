@@ -1,0 +1,119 @@
+"""Open the paths that the user gave, on all cores."""
+
+import os
+import tempfile
+import threading
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ..elf.image import release_mappings
+from ..errors import InputError
+from .folder import read_folder, read_loose
+from .model import Input, Progress, Role, reading
+from .wheel import open_wheel, read_member
+
+_MOST_WORKERS = 4  # parsing holds the interpreter lock, so more gain nothing
+
+Paths = Iterable[str | os.PathLike[str]]
+
+
+@contextmanager
+def open_inputs(
+    paths: Paths, neighbours: Paths = (), progress: Progress | None = None, whole: bool = False
+) -> Iterator[list[Input]]:
+    """Read the inputs. `whole` also inflates what the loader never maps, such as `.symtab`."""
+    with tempfile.TemporaryDirectory(prefix="packaging-tool-") as scratch:
+        try:
+            inputs: list[Input] = []
+            members: list[tuple[Input, zipfile.ZipInfo]] = []
+            seen: set[Path] = set()
+            for role, given in ((Role.MAIN, paths), (Role.NEIGHBOUR, neighbours)):
+                for item, its_members in _open_all(list(map(Path, given)), role, seen):
+                    inputs.append(item)
+                    members += [(item, member) for member in its_members]
+            if not any(item.role is Role.MAIN for item in inputs):
+                raise InputError("no wheel, folder or library was given")
+            _read_members(members, Path(scratch), progress, whole)
+            for item in inputs:
+                item.binaries.sort(key=lambda binary: binary.name)
+            yield inputs
+        finally:
+            release_mappings()
+
+
+def _open_all(
+    paths: list[Path], role: Role, seen: set[Path]
+) -> Iterator[tuple[Input, list[zipfile.ZipInfo]]]:
+    loose = []
+    for path in paths:
+        with reading(str(path)):
+            path.stat()
+        if path.resolve() in seen:
+            continue
+        seen.add(path.resolve())
+        if path.is_dir():
+            folder = read_folder(path, role)
+            wheels = [] if folder.binaries else sorted(path.glob("*.whl"))
+            yield from _open_all(wheels, role, seen) if wheels else [(folder, [])]
+        elif not path.is_file():
+            raise InputError(f"{path}: not a regular file")
+        elif not path.stat().st_size:
+            raise InputError(f"{path}: the file is empty")
+        elif path.suffix.lower() in (".whl", ".zip"):
+            yield open_wheel(path, role)
+        else:
+            loose.append(path)
+    if loose:
+        yield read_loose(loose, role), []
+
+
+def _read_members(
+    members: list[tuple[Input, zipfile.ZipInfo]],
+    scratch: Path,
+    progress: Progress | None,
+    whole: bool,
+) -> None:
+    # The largest member bounds the time, so it starts first. `pop` is atomic.
+    members.sort(key=lambda pair: pair[1].compress_size)
+    total = sum(member.compress_size for _, member in members)
+    done = 0
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        nonlocal done
+        files: dict[Input, BinaryIO] = {}
+        try:
+            with ExitStack() as stack:
+                for wheel, member in _drain(members):
+                    if wheel not in files:
+                        files[wheel] = stack.enter_context(open(wheel.label, "rb"))
+                    read_member(wheel, files[wheel], member, scratch, whole)
+                    done += member.compress_size
+                    if progress:
+                        progress("reading", done, total)
+        except BaseException as error:
+            members.clear()
+            failures.append(error)
+
+    count = min(os.cpu_count() or 1, _MOST_WORKERS) if total > 1 << 20 else 1
+    helpers = [threading.Thread(target=work, name=f"worker {n}") for n in range(1, count)]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    if failures:
+        raise failures[0]
+
+
+def _drain(
+    members: list[tuple[Input, zipfile.ZipInfo]],
+) -> Iterator[tuple[Input, zipfile.ZipInfo]]:
+    while True:
+        try:
+            yield members.pop()
+        except IndexError:
+            return
