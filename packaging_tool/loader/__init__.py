@@ -1,0 +1,1 @@
+"""What the dynamic loader will do: search, scopes and bindings."""
