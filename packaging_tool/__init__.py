@@ -1,0 +1,28 @@
+"""Predict duplicate-library crashes in native wheels.
+
+The names in `__all__` are the whole public API.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .auditing import audit
+    from .errors import PackagingToolError
+    from .findings import Copy, Finding, Report, Severity
+    from .plan.steps import Import, Load
+
+__all__ = ["Copy", "Finding", "Import", "Load", "PackagingToolError", "Report", "Severity", "audit"]
+_HOMES = {
+    "audit": "auditing",
+    "PackagingToolError": "errors",
+    "Import": "plan.steps",
+    "Load": "plan.steps",
+}
+
+
+def __getattr__(name: str) -> object:
+    # Every setuptools build on the machine imports this package, for the plugin's entry point.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f".{_HOMES.get(name, 'findings')}", __name__), name)

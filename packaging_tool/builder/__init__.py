@@ -1,0 +1,1 @@
+"""Building native targets with ninja."""

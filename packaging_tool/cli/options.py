@@ -1,0 +1,116 @@
+"""Options and output that several commands share."""
+
+import argparse
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from .. import tracing
+from ..errors import ConfigError
+from ..inputs.model import Progress
+from ..plan.steps import Import, Load, parse_load
+
+_QUIET_SECONDS = 0.4  # a job that ends sooner shows no bar, and does not pay for importing one
+
+
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="wheels, folders, libraries or programs"
+    )
+
+
+def add_sequence(parser: argparse.ArgumentParser) -> None:
+    shared: dict[str, Any] = {"dest": "sequence", "action": "append"}
+    parser.add_argument(
+        "--import",
+        type=Import,
+        metavar="MODULE",
+        help="with --load, state one sequence in place of the inferred ones (repeatable)",
+        **shared,
+    )
+    parser.add_argument(
+        "--load",
+        type=_load,
+        metavar="FILE[:MODE]",
+        help="dlopen an input file; MODE is local (the default), global or deepbind",
+        **shared,
+    )
+
+
+def _load(text: str) -> Load:
+    try:
+        return parse_load(text)
+    except ConfigError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def add_neighbours(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--with",
+        dest="neighbours",
+        action="append",
+        metavar="PATH",
+        help="a wheel or environment that shares the process but is not judged (repeatable)",
+    )
+
+
+def add_trace(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="write a trace for Perfetto")
+
+
+def traced(path: Path | None) -> AbstractContextManager[None]:
+    return tracing.recording(path) if path else nullcontext()
+
+
+def refuse_overwriting(inputs: list[str], *outputs: Path | None) -> None:
+    given = {Path(path).resolve() for path in inputs}
+    for output in outputs:
+        if output and output.resolve() in given:
+            raise ConfigError(f"{output}: is an input, and would be overwritten")
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
+@contextmanager
+def progress_bar(always: bool = False) -> Iterator[Progress | None]:
+    """A bar on a terminal. Elsewhere nothing, or with `always` a line for each new task."""
+    started, lock = time.monotonic(), threading.Lock()
+    bars: list[Any] = []
+    announced: set[str] = set()
+
+    def announce(task: str, done: int, total: int) -> None:
+        if task not in announced:
+            announced.add(task)
+            sys.stderr.write(f"{task}\n")
+
+    def show(task: str, done: int, total: int) -> None:
+        if time.monotonic() - started < _QUIET_SECONDS:
+            return
+        with lock:
+            if not bars:
+                bars.append(stack.enter_context(_new_bar()))
+            bars[0].update(0, description=task, completed=done, total=total)
+
+    with ExitStack() as stack:
+        yield show if sys.stderr.isatty() else announce if always else None
+
+
+def _new_bar() -> Any:
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+    )
+    bar.add_task("")
+    return bar

@@ -1,0 +1,139 @@
+"""Run a predicted load order for real. The only place where audited code runs."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from .errors import ConfigError
+from .findings import Confirmation
+from .inputs.environments import Environment
+from .inputs.model import Binary, reading
+from .inputs.wheel import installed_name
+from .plan.steps import Import
+from .rules.clash import Clash
+
+_PYTHON_ERROR, _NOT_LOADED = 97, 98
+_DRIVER = f"""
+import ctypes, importlib, json, os, sys
+roots, steps, expected = json.loads(sys.argv[1])
+sys.path[:0] = roots
+try:
+    for name, mode in steps:
+        importlib.import_module(name) if mode is None else ctypes.CDLL(name, mode)
+except BaseException as error:
+    while error.__cause__:
+        error = error.__cause__
+    print("%s: %s" % (type(error).__name__, error), flush=True)
+    os._exit({_PYTHON_ERROR})
+with open("/proc/self/maps") as file:
+    mapped = file.read()
+for path in expected:
+    if os.path.realpath(path) not in mapped:
+        print("%s was not loaded" % os.path.basename(path), flush=True)
+        os._exit({_NOT_LOADED})
+"""
+_LOADER_ERRORS = ("undefined symbol", "version `", "symbol not found")
+
+
+class Confirmer:
+    def __init__(self, scratch: Path, python: str, seconds: float) -> None:
+        found = shutil.which(python)
+        if not found:
+            raise ConfigError(f"--python: {python} is not a program")
+        self._python = os.path.abspath(found)
+        self._scratch, self._seconds = scratch, seconds
+        self._sites: dict[Environment, Path] = {}
+
+    def confirm(self, clash: Clash, environment: Environment) -> Confirmation:
+        if not clash.scenario or clash.rule == "missing-registration":
+            return Confirmation(status="not-runnable", detail="there is no failing load to run")
+        try:
+            status, output = self._run(self._command(clash, environment))
+        except subprocess.TimeoutExpired:
+            return Confirmation(status="not-runnable", detail=f"no end after {self._seconds:g} s")
+        except OSError as error:
+            return Confirmation(status="not-runnable", detail=error.strerror or str(error))
+        lines = [line.strip()[:500] for line in output.splitlines() if line.strip()]
+        telling = (line for line in lines if any(name in line for name in clash.names[:200]))
+        named = next(telling, "")
+        message = named or (lines[-1] if lines else "")
+        if status < 0:
+            detail = signal.Signals(-status).name + (f": {message}" if message else "")
+            return Confirmation(status="confirmed", detail=detail)
+        if status and status != _NOT_LOADED and named:
+            is_loader_error = any(text in named for text in _LOADER_ERRORS)
+            if status != _PYTHON_ERROR or is_loader_error:
+                return Confirmation(status="confirmed", detail=named)
+        if status in (_PYTHON_ERROR, _NOT_LOADED, 127):
+            return Confirmation(status="not-runnable", detail=message)
+        detail = "the load succeeds; mixed builds may still fail when they are used"
+        return Confirmation(status="not-reproduced", detail=f"exit {status}" if status else detail)
+
+    def _command(self, clash: Clash, environment: Environment) -> list[str]:
+        assert clash.scenario
+        site = self._install(environment)
+
+        def path(file: Binary) -> str:
+            return str(file.path or os.path.normpath(site / file.location))
+
+        actions = clash.scenario.actions
+        if clash.scenario.python is None and actions[0].file:
+            return [path(actions[0].file)]
+        bases = [site, *(item.import_root for item in environment.inputs if item.import_root)]
+        roots = [str(base) for base in bases]
+        steps: list[tuple[str, int | None]] = []
+        for action in actions:
+            if isinstance(action.step, Import):
+                below = action.key.removesuffix(action.step.module.replace(".", "/"))
+                roots += [str(base / below) for base in bases if below]
+                steps.append((action.step.module, None))
+            elif action.file:
+                steps.append((path(action.file), int(action.mode)))
+        loaded = [file for file in clash.files if file in clash.scenario.process.links]
+        expected = [path(file) for file in loaded if file.is_given]
+        return [self._python, "-B", "-c", _DRIVER, json.dumps([roots, steps, expected])]
+
+    def _install(self, environment: Environment) -> Path:
+        if environment not in self._sites:
+            site = self._scratch / str(len(self._sites)) / "lib/python/site-packages"
+            site.mkdir(parents=True)
+            for wheel in (item.wheel for item in reversed(environment.inputs) if item.wheel):
+                _unpack(wheel, site)
+            self._sites[environment] = site
+        return self._sites[environment]
+
+    def _run(self, command: list[str]) -> tuple[int, str]:
+        with tempfile.TemporaryFile() as output:
+            child = subprocess.Popen(
+                command,
+                cwd=self._scratch,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            try:
+                status = child.wait(self._seconds)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)
+                child.wait()
+            output.seek(max(output.tell() - (1 << 16), 0))
+            return status, output.read().decode(errors="replace")
+
+
+def _unpack(wheel: Path, site: Path) -> None:
+    with reading(str(wheel)), zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            if not member.is_dir():
+                target = Path(os.path.normpath(site / installed_name(member.filename)[1]))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with archive.open(member) as source, target.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+                target.chmod(0o755)

@@ -1,0 +1,1 @@
+"""What makes the audit a gate: settings, ignores and baselines."""

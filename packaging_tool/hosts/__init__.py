@@ -1,0 +1,1 @@
+"""Choosing the shared object that hosts a static registration."""

@@ -1,0 +1,126 @@
+"""The data files in this folder, one for each library."""
+
+import functools
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..elf.names import mangled_scope, scope_path
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Whether `name` starts as `pattern` says. An empty pattern matches nothing."""
+    return bool(pattern and compiled(pattern).match(name))
+
+
+@functools.cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.VERBOSE)
+
+
+@dataclass(frozen=True)
+class CopySigns:
+    """How to tell that a file holds the library's code, hidden and stripped or not."""
+
+    marker: str
+    confirmed_by: list[str] = field(default_factory=list)
+    version_after: list[str] = field(default_factory=list)
+    bare_version: str = ""
+    part_of: str = ""  # the library that it cannot be without, and shares its version with
+
+
+@dataclass(frozen=True, eq=False)
+class Registry:
+    noun: str
+    route: list[str]  # the symbols from a registration to the table; each may bind elsewhere
+    name: dict[str, int]  # where `naming_call` has the name
+    naming_call: str = ""  # by default, the first of `route`
+    lazy_names: list[str] = field(default_factory=list)
+    lazy_triggers: str = ""
+    identity_call: str = ""
+    object_registers_once: bool = False
+    writer_text: str = ""  # a string that only the registering function uses
+    reader_text: str = ""  # likewise for looking a name up
+
+
+@dataclass(frozen=True)
+class Component:
+    name: str
+    symbols: str
+    marker: str = ""
+    registers: bool = False  # its static initialisers add names to the registry
+
+
+@dataclass(frozen=True)
+class SystemUse:
+    soname: str
+    stateful: dict[str, str]
+    shared_unique: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    name: str
+    title: str
+    namespaces: list[str] = field(default_factory=list)
+    c_names: str = ""
+    c_api: str = ""  # meant to be exported
+    unique_registries: str = ""
+    stable_abi: bool = False  # one build can stand in for another, if it does so whole
+    mostly_inline: bool = False
+    copy: CopySigns | None = None
+    registry: Registry | None = None
+    system: SystemUse | None = None
+    components: list[Component] = field(default_factory=list)
+
+    def component_of(self, symbol: str) -> Component:
+        path = scope_path(symbol) or symbol
+        return next(one for one in self.components if compiled(one.symbols).match(path))
+
+
+def _library(path: Path) -> Library:
+    data: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8"))
+    for key, kind in (("copy", CopySigns), ("registry", Registry), ("system", SystemUse)):
+        if key in data:
+            data[key] = kind(**data[key])
+    data["components"] = [Component(**component) for component in data.get("components", ())]
+    return Library(path.stem.replace("xx", "++"), **data)
+
+
+@functools.cache
+def libraries() -> dict[str, Library]:
+    found = map(_library, sorted(Path(__file__).parent.glob("*.toml")))
+    return {library.name: library for library in found}
+
+
+@functools.cache
+def _classifiers() -> tuple[re.Pattern[str], re.Pattern[str], dict[str | None, Library]]:
+    groups = {f"library{n}": library for n, library in enumerate(libraries().values())}
+    scopes = {g: "|".join(map(mangled_scope, one.namespaces)) for g, one in groups.items()}
+    names = {group: library.c_names for group, library in groups.items()}
+
+    def any_of(patterns: dict[str, str]) -> re.Pattern[str]:
+        return compiled("|".join(f"(?P<{g}>{text})" for g, text in patterns.items() if text))
+
+    return any_of(scopes), any_of(names), {group: groups[group] for group in groups}
+
+
+def library_of(symbol: str) -> Library | None:
+    scopes, names, groups = _classifiers()
+    path = scope_path(symbol)
+    match = scopes.match(path) if path else names.match(symbol)
+    return groups[match.lastgroup] if match else None
+
+
+def system_use(soname: str) -> Library | None:
+    known = libraries().values()
+    return next((one for one in known if one.system and one.system.soname == soname), None)
+
+
+def stateful_part(soname: str, symbol: str) -> str:
+    """The part of a system library whose state `symbol` works on, or ''."""
+    library = system_use(soname)
+    parts = library.system.stateful if library and library.system else {}
+    return next((part for part, pattern in parts.items() if matches(pattern, symbol)), "")

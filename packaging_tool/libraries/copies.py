@@ -1,0 +1,90 @@
+"""Find each file's own copy of a library by the strings that no linker option removes."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+from ..elf.file import Contents, ElfFile
+from ..inputs.model import Binary
+from ..tracing import span
+from .catalogue import Component, CopySigns, Library, libraries, library_of
+
+_VERSION = rb"(\d+\.\d+\.\d+(?:git|-?rc\d)?)"
+_NEAR = 32 << 10  # a linker that keeps strings in order puts the version this near the marker
+
+
+@dataclass(frozen=True, eq=False)
+class LibraryCopy:
+    library: Library
+    file: Binary
+    version: str | None
+    assumed: frozenset[str] = frozenset()  # components that a "what if?" links in
+
+    def __str__(self) -> str:
+        return f"{self.library.title} {self.version or ''}".strip()
+
+    @functools.cached_property
+    def exported(self) -> list[str]:
+        """The exported symbols that belong to the library."""
+        hints = (*self.library.namespaces, self.library.title)
+        names = self.file.symbols.exports
+        likely = {name for hint in hints for name in names if hint in name}
+        return sorted(name for name in likely if library_of(name) is self.library)
+
+    def holds(self, component: Component) -> bool | None:
+        """None if the component has no marker to tell by."""
+        if component is self.library.components[0] or component.name in self.assumed:
+            return True
+        contents = self.file.elf.contents
+        if not component.marker or not contents:
+            return None
+        return contents.find(component.marker.encode()) is not None
+
+
+def find_copies(file: Binary) -> dict[str, LibraryCopy]:
+    copies: dict[str, LibraryCopy] = {}
+    with span("find-copies", file=file.name):
+        ordered = sorted(libraries().values(), key=lambda one: bool(one.copy and one.copy.part_of))
+        for library in ordered:
+            signs, contents = library.copy, file.elf.contents
+            if not signs or not contents:
+                continue
+            base = copies.get(signs.part_of)
+            if signs.part_of and not base and not _imports_from(file.elf, signs.part_of):
+                continue
+            marker = contents.find(signs.marker.encode())
+            if marker is not None and _is_confirmed(contents, signs):
+                version = base.version if base else _version(contents, signs, marker)
+                copies[library.name] = LibraryCopy(library, file, version)
+    return copies
+
+
+def _imports_from(elf: ElfFile, library: str) -> bool:
+    hints = libraries()[library].namespaces
+    return any(hint in name for hint in hints for name in elf.symbols.imports)
+
+
+def _is_confirmed(contents: Contents, signs: CopySigns) -> bool:
+    """Other projects word their own errors like the marker."""
+    found = (contents.find(text.encode()) is not None for text in signs.confirmed_by)
+    return not signs.confirmed_by or any(found)
+
+
+def _version(contents: Contents, signs: CopySigns, marker: int) -> str | None:
+    for prefix in map(str.encode, signs.version_after):
+        for _, chunk in contents.constants():
+            if prefix in chunk and (match := re.search(re.escape(prefix) + _VERSION, chunk)):
+                return match[1].decode()
+    if not signs.bare_version:
+        return None
+    whole = re.compile(rb"\0(%b)\0" % signs.bare_version.encode())
+    distances: dict[str, int] = {}
+    for address, chunk in contents.constants():
+        # A pattern that starts with NUL is slow on data that is mostly zeros.
+        for dot in re.finditer(rb"\.[01]\.\d", chunk):
+            if match := whole.search(chunk, max(dot.start() - 3, 0), dot.end() + 6):
+                version, distance = match[1].decode(), abs(address + match.start() - marker)
+                distances[version] = min(distance, distances.get(version, distance))
+    near = [version for version, distance in distances.items() if distance < _NEAR]
+    snapshots = [version for version in distances if version.endswith("git")]
+    return next((found[0] for found in (snapshots, near, list(distances)) if len(found) == 1), None)

@@ -1,0 +1,184 @@
+"""The names that a file's start-up code puts into a registry."""
+
+import functools
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..elf.code.calls import Callee, CallGraph
+from ..elf.code.tracer import Call, Tracer
+from ..inputs.model import Binary
+from ..tracing import span
+from .catalogue import Registry, compiled, matches
+
+_PLAIN_NAME = re.compile(r"[\w./+:=-]+")
+_MOST_CLIMBED = 40  # functions; past that a registry's reader is taken to be in use
+_FACTORY_DEPTH = 3
+
+
+class Registration(NamedTuple):
+    name: str
+    # It happens here only if these symbols, which the code calls on the way, bind to this file.
+    through: tuple[str, ...] = ()
+    object_symbol: str = ""  # the exported object that is registered, which may be shared
+    identity: str = ""  # two registrations with one identity do not collide
+
+
+class StartupCode:
+    """What runs when a file is loaded: its initialisers, then its module entry point or `main`."""
+
+    def __init__(self, file: Binary) -> None:
+        self._file = file
+        self._graph = CallGraph(file.elf)
+        self._pointers = self._graph.pointers
+        self._tracer, self._helper = Tracer(self._graph), Tracer(self._graph)
+        self.registrations = functools.cache(self._registrations)
+        self._functions = functools.cache(self._find_functions)
+
+    @functools.cached_property
+    def _roots(self) -> list[int]:
+        symbols = self._file.symbols
+        roots = [symbols.definition(name).address for name in self._file.entry_points]
+
+        def note_main(call: Call) -> bool:
+            if call.symbol == "__libc_start_main" and call.arguments[0]:
+                main = call.arguments[0]
+                roots.append(main if main > 0 else self._pointers.at(-main).address)
+            return False
+
+        if self._file.elf.is_program:
+            self._helper.run(self._pointers.image.header.entry, note_main)
+        return [*self._graph.initialisers, *roots]
+
+    @functools.cached_property
+    def _callers(self) -> dict[Callee, list[int]]:
+        with span("call-graph", file=self._file.name):
+            return self._graph.callers_below(self._roots)
+
+    def _find_functions(self, pattern: str) -> dict[Callee, str]:
+        symbols, match = self._file.symbols, compiled(pattern).match
+        imported: dict[Callee, str] = {name: name for name in filter(match, symbols.imports)}
+        return imported or {
+            symbols.definition(n).address: n for n in filter(match, symbols.exports)
+        }
+
+    def _leading_to(self, goals: Iterable[Callee]) -> set[Callee]:
+        found = {goal for goal in goals if goal in self._callers}
+        pending = list(found)
+        while pending:
+            fresh = set(self._callers[pending.pop()]) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def triggers(self, registry: Registry) -> set[str]:
+        """The functions that it calls which create the registry's built-in names."""
+        functions = self._functions(registry.lazy_triggers) if registry.lazy_triggers else {}
+        return {name for callee, name in functions.items() if callee in self._callers}
+
+    def _naming_calls(self, registry: Registry) -> set[Callee]:
+        found = set(self._functions(registry.naming_call or registry.route[0]))
+        return found or set(self._users_of_text(registry.writer_text))
+
+    def _users_of_text(self, text: str) -> set[int]:
+        contents = self._file.elf.contents
+        address = contents.find(text.encode()) if contents and text else None
+        return set() if address is None else self._graph.users(address)
+
+    def _registrations(self, registry: Registry) -> list[Registration] | None:
+        """None if the registering function cannot be found."""
+        naming = self._naming_calls(registry)
+        if not naming:
+            return None
+        leading = self._leading_to(naming)
+        found: list[Registration] = []
+
+        def on_call(call: Call) -> bool:
+            if call.callee in naming:
+                found.extend(self._read_name(registry, call))
+                return False
+            return call.callee in leading
+
+        with span("disassemble", file=self._file.name):
+            for root in self._roots:
+                if root in leading:
+                    self._tracer.run(root, on_call)
+        return found
+
+    def _read_name(self, registry: Registry, call: Call) -> list[Registration]:
+        where = registry.name
+        if "virtual_slot" in where:
+            return self._from_factory(registry, call)
+        address = carrier = call.arguments[where["argument"]]
+        if address and "field" in where:
+            address = self._pointers.at(address + where["field"]).address
+        length = call.arguments[where["length"]] if "length" in where else None
+        name = self._pointers.string(address, length) if address else None
+        if not address and "length" in where:
+            # Unoptimised code passes the name through memory, but its constructor was given it.
+            given = [frame.arguments[1] for frame in call.frames[1:]]
+            carrier = next((one for one in given if one and self._pointers.string(one)), None)
+            name = self._pointers.string(carrier) if carrier else None
+        if not name or not _PLAIN_NAME.fullmatch(name):
+            return []
+        inner = next((n for n, f in enumerate(call.frames) if carrier in f.arguments), None)
+        through = [f.symbol for f in call.frames[:inner] if f.symbol]
+        subject = self._tracer.symbol_at.get(call.arguments[0] or 0, "")
+        return [Registration(name, tuple(through), subject)]
+
+    def _from_factory(self, registry: Registry, call: Call) -> list[Registration]:
+        """The name of the object that the factory, whose address was just taken, would create."""
+        recent = [address for frame in call.frames for address in frame.seen[-12:]]
+        factories = list(dict.fromkeys(filter(self._pointers.is_function, reversed(recent))))
+        for frame in call.frames:
+            frame.seen.clear()
+        through = tuple(frame.symbol for frame in call.frames if frame.symbol)
+        for factory in factories[:4]:
+            if found := self._created_by(registry, factory):
+                return [found._replace(through=through + found.through)]
+        return []
+
+    def _created_by(self, registry: Registry, factory: int) -> Registration | None:
+        called: list[str] = []
+
+        def on_call(call: Call) -> bool:
+            called.append(call.symbol)
+            is_identity = matches(registry.identity_call, call.symbol)
+            return len(call.frames) < _FACTORY_DEPTH and len(called) < 24 and not is_identity
+
+        seen = list(dict.fromkeys(self._helper.run(factory, on_call)[0].seen))
+        for table in reversed(seen):
+            if name := self._returned_name(table + 8 * registry.name["virtual_slot"]):
+                texts = filter(None, map(self._pointers.string, seen))
+                identity = next((text for text in texts if "TypeName = " in text), "")
+                identity = "" if "anonymous" in identity else identity.partition("TypeName = ")[2]
+                own = [one for one in called[:1] if one in self._file.symbols.interposable]
+                vtable = self._helper.symbol_at.get(table - 16, "")
+                return Registration(name, tuple(own), vtable, identity.rstrip("]"))
+        return None
+
+    def _returned_name(self, slot: int) -> str | None:
+        image = self._pointers.image
+        if not any(segment.writable and segment.holds(slot) for segment in image.loaded):
+            return None
+        function = self._pointers.at(slot).address
+        if not self._pointers.is_function(function) or len(self._graph.code(function)) > 160:
+            return None
+        address, length = self._helper.run(function, lambda call: False)[1]
+        name = self._pointers.string(address, length) if address and length else None
+        return name if name and _PLAIN_NAME.fullmatch(name) else None
+
+    def reads(self, registry: Registry) -> bool:
+        """Whether any code that can run looks a name up in the file's own registry."""
+        symbols = self._file.symbols
+        live = {symbols.definition(name).address for name in symbols.exports} | set(self._roots)
+        pending = sorted(self._users_of_text(registry.reader_text))
+        seen = set(pending)
+        while pending:
+            function = pending.pop()
+            if function in live or self._graph.is_stored(function) or len(seen) > _MOST_CLIMBED:
+                return True
+            fresh = self._graph.users(function) - seen
+            seen |= fresh
+            pending += fresh
+        return False

@@ -1,0 +1,54 @@
+"""Whose registry a file's registrations reach, given the bindings."""
+
+import functools
+from typing import NamedTuple
+
+from ..inputs.model import Binary, Role
+from ..loader.binding import Bindings
+from ..loader.process import Process
+from .catalogue import Library, compiled, libraries
+
+
+class Hop(NamedTuple):
+    source: Binary
+    symbol: str
+    target: Binary
+
+
+class Routes:
+    def __init__(self) -> None:
+        self._exits = functools.cache(_exits)
+
+    def leaves(self, bindings: Bindings) -> set[Library]:
+        """The libraries for which the file relies on another file's registry code."""
+        return {library for library, _ in self._exits(bindings)}
+
+    def hops(self, process: Process, file: Binary, library: Library) -> list[Hop]:
+        assert library.registry
+        hops = []
+        for step in range(len(library.registry.route)):
+            if hop := self._exits(process.links[file].bindings).get((library, step)):
+                hops.append(hop)
+                file = hop.target
+        return hops
+
+    def owner(self, process: Process, file: Binary, library: Library) -> Binary:
+        hops = self.hops(process, file, library)
+        return hops[-1].target if hops else file
+
+
+def _exits(bindings: Bindings) -> dict[tuple[Library, int], Hop]:
+    steps = {
+        (library, step): pattern
+        for library in libraries().values()
+        if library.registry
+        for step, pattern in enumerate(library.registry.route)
+    }
+    exits = {}
+    for provider, names in bindings.foreign.items():
+        if provider.role is not Role.SYSTEM:
+            for name in sorted(filter(compiled("|".join(steps.values())).match, names)):
+                if name not in bindings.file.symbols.copied:
+                    key = next(key for key, text in steps.items() if compiled(text).match(name))
+                    exits[key] = Hop(bindings.file, name, provider)
+    return exits

@@ -1,0 +1,1 @@
+"""Rewriting wheels so that their copies keep apart."""

@@ -1,0 +1,31 @@
+"""The report as JSON. `schema.json` describes it."""
+
+from dataclasses import asdict
+
+from ..findings import Binding, Finding, Report
+from .escaping import as_json
+
+SCHEMA = 1
+
+
+def render(report: Report) -> str:
+    return as_json(
+        {
+            "schema": SCHEMA,
+            "checked": [asdict(item) for item in report.checked],
+            "copies": [asdict(copy) for copy in report.copies],
+            "findings": [_finding(finding) for finding in report.findings],
+            "suppressed": report.suppressed,
+        }
+    )
+
+
+def binding_row(binding: Binding) -> dict[str, str]:
+    return {"from": binding.source, "symbol": binding.symbol, "to": binding.target}
+
+
+def _finding(finding: Finding) -> dict[str, object]:
+    return vars(finding) | {
+        "bindings": [binding_row(binding) for binding in finding.bindings],
+        "confirmation": finding.confirmation and asdict(finding.confirmation),
+    }

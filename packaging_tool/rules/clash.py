@@ -1,0 +1,62 @@
+"""What a rule is given, and what it reports."""
+
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..findings import Severity
+from ..inputs.model import Binary
+from ..libraries.catalogue import Library
+from ..libraries.copies import LibraryCopy
+from ..libraries.knowledge import Knowledge
+from ..libraries.routes import Hop, Routes
+from ..loader.model import Model
+from ..loader.process import Link
+from ..loader.scenario import Scenario
+
+
+@dataclass(eq=False)
+class Context:
+    model: Model
+    knowledge: Knowledge
+    required: Sequence[str] = ()
+    routes: Routes = field(default_factory=Routes)
+
+    @property
+    def files(self) -> tuple[Binary, ...]:
+        return self.model.environment.binaries
+
+    @functools.cached_property
+    def scenarios(self) -> list[Scenario]:
+        """Surest and shortest first, so that a clash is told by its simplest cause."""
+        return sorted(self.model.scenarios, key=lambda one: (bool(one.doubt), len(one.steps)))
+
+    def links(self) -> Iterator[tuple[Scenario, Link]]:
+        """Each different way in which a file binds, with a scenario that has it."""
+        seen = set()
+        for scenario in self.scenarios:
+            for link in scenario.fresh:
+                if (key := (link.bindings, link.needs)) not in seen:
+                    seen.add(key)
+                    yield scenario, link
+
+    def copies(self) -> Iterator[LibraryCopy]:
+        for file in self.files:
+            yield from self.knowledge.copies(file).values()
+
+    def loaded_as(self, scenario: Scenario, file: Binary, library: Library | None = None) -> str:
+        return self.knowledge.describe(file, library) + scenario.how_loaded(file)
+
+
+@dataclass(frozen=True, eq=False)
+class Clash:
+    severity: Severity
+    message: str
+    fix: str
+    files: dict[Binary, str]  # each with its evidence
+    cause: Hashable = None  # clashes of one rule and cause become one finding
+    names: Sequence[str] = ()
+    library: Library | None = None
+    scenario: Scenario | None = None
+    hops: Sequence[Hop] = ()
+    rule: str = ""  # filled in by the engine

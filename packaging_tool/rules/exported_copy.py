@@ -1,0 +1,64 @@
+"""A static copy is exported, so that a neighbour loaded globally will mix with it."""
+
+from collections.abc import Iterator
+
+from ..elf.symbols import GLOBAL
+from ..findings import Severity
+from ..inputs.model import Binary, Role
+from ..libraries.catalogue import matches
+from ..libraries.copies import LibraryCopy
+from .clash import Clash, Context
+from .wording import count, hide_advice
+
+
+def check(context: Context) -> Iterator[Clash]:
+    for file in context.files:
+        if file.elf.is_program or file.role is not Role.MAIN:
+            continue
+        copies = [copy for copy in context.knowledge.copies(file).values() if _is_exported(copy)]
+        if not copies:
+            continue
+        widening = [one for one in context.scenarios if one.widens_scope]
+        spreads = next((one for one in widening if file in one.process.global_scope), None)
+        exposed = any(_is_exposed(context, file, copy) for copy in copies)
+        if spreads:
+            risk = "it is loaded globally, so any neighbour with its own copy will bind to it"
+        elif exposed:
+            risk = "any neighbour loaded globally will take over its references"
+        else:
+            risk = "its own references are bound, so only loading it globally can do harm"
+        exported = count(sum(len(copy.exported) for copy in copies), "symbol")
+        evidence = f"exports {exported}" + (f", {spreads.how_loaded(file)}" if spreads else "")
+        fix = hide_advice(file)
+        if any(file.elf.soname in other.elf.needed for other in context.files):
+            fix += "; if other files borrow its copy, keep that exported and add -Wl,-Bsymbolic"
+        yield Clash(
+            Severity.WARNING if spreads or exposed else Severity.NOTE,
+            f"{file.name} exports its copy of {' and '.join(map(str, copies))}: {risk}",
+            fix,
+            {file: evidence},
+            file,
+            library=copies[0].library,
+        )
+
+
+def _is_exported(copy: LibraryCopy) -> bool:
+    return any(_is_internal(copy, name) for name in copy.exported)
+
+
+def _is_exposed(context: Context, file: Binary, copy: LibraryCopy) -> bool:
+    symbols, honours_flags = file.symbols, not context.model.environment.uses_musl
+    if file.elf.symbolic and honours_flags:
+        return False
+    return any(
+        name in symbols.interposable
+        and not (honours_flags and name in symbols.protected)
+        and _is_internal(copy, name)
+        for name in copy.exported
+    )
+
+
+def _is_internal(copy: LibraryCopy, name: str) -> bool:
+    """Neither a template that the file instantiates nor the C API, which is there to export."""
+    is_strong = copy.file.symbols.definition(name).binding == GLOBAL
+    return is_strong and not matches(copy.library.c_api, name)

@@ -1,0 +1,109 @@
+"""A file's references leave its own copy of a library, or its bundled one, for another."""
+
+from collections.abc import Iterator
+
+from ..elf.names import demangled
+from ..elf.symbols import GLOBAL, TLS, Symbol
+from ..findings import Severity
+from ..inputs.model import Binary, Role
+from ..libraries.catalogue import library_of, stateful_part
+from ..libraries.routes import Hop
+from ..loader.process import Link
+from ..loader.scenario import Scenario
+from .clash import Clash, Context
+from .crossings import Crossing, crossings
+from .wording import count, hide_advice, running
+
+_MOST_OVERRIDES = 8  # functions that a file may replace on purpose in a library that it links
+
+
+def check(context: Context) -> Iterator[Clash]:
+    for scenario, link in context.links():
+        if link.file.role is not Role.SYSTEM:
+            for crossing in crossings(context.model.binder, scenario.process, link):
+                if verdict := _judge(context, scenario, link, crossing):
+                    yield _clash(context, scenario, crossing, *verdict)
+
+
+def _judge(
+    context: Context, scenario: Scenario, link: Link, crossing: Crossing
+) -> tuple[Severity, str] | None:
+    home, provider, library = crossing.home, crossing.provider, crossing.library
+    title = library.title if library else "a library"
+    if home.role is Role.SYSTEM:
+        part = _split_system_part(link, crossing)
+        return (Severity.WARNING, f"{part} is split between two providers") if part else None
+    if not crossing.strong:
+        if library and library.copy and library.name in context.knowledge.copies(home):
+            return Severity.NOTE, f"only templates and inline functions of {title} cross"
+        return None
+    data = [symbol for symbol in crossing.strong if symbol.is_data]
+    if not context.knowledge.are_different_builds(home, provider, library, [s.name for s in data]):
+        shares_state = library in context.routes.leaves(link.bindings) or any(
+            _is_state(home, symbol) for symbol in data
+        )
+        if library and library.copy and shares_state:
+            return Severity.WARNING, f"two copies of one build of {title} share their state"
+        return Severity.NOTE, f"two copies of one build of {title} mix"
+    is_split = _is_split(link, crossing)
+    if library and library.stable_abi and (library.mostly_inline or not is_split):
+        return Severity.WARNING, f"another build of {title} stands in for the bundled one"
+    overrides = not library and not data and len(crossing.strong) <= _MOST_OVERRIDES
+    if overrides and home in scenario.process.dependencies(provider):
+        return Severity.WARNING, f"{provider.name} replaces functions of a library that it links"
+    if is_split and home is not link.file:
+        return Severity.ERROR, f"references to {title} are split between two different builds"
+    return Severity.ERROR, f"one build of {title} runs with a different build's code or data"
+
+
+def _is_state(file: Binary, symbol: Symbol) -> bool:
+    contents = file.elf.contents
+    return symbol.kind == TLS or bool(contents and contents.image.is_mutable(symbol.address))
+
+
+def _is_split(link: Link, crossing: Crossing) -> bool:
+    """Whether some of the file's references to the library still reach its own build."""
+    if not crossing.library:
+        return False
+    if crossing.home is not link.file:
+        stayed = link.bindings.foreign.get(crossing.home, frozenset())
+        return any(library_of(name) is crossing.library for name in stayed)
+    symbols, moved = link.file.symbols, link.bindings.foreign[crossing.provider]
+    return crossing.library.stable_abi and any(
+        library_of(name) is crossing.library and symbols.definition(name).binding == GLOBAL
+        for name in symbols.interposable.keys() - moved
+    )
+
+
+def _split_system_part(link: Link, crossing: Crossing) -> str:
+    soname = crossing.home.name
+    moved = [symbol.name for symbol in crossing.strong] + crossing.inline
+    parts = {stateful_part(soname, name) for name in moved} - {""}
+    stayed = link.bindings.foreign.get(crossing.home, ()) if parts else ()
+    return min(parts.intersection(stateful_part(soname, name) for name in stayed), default="")
+
+
+def _clash(
+    context: Context, scenario: Scenario, crossing: Crossing, severity: Severity, problem: str
+) -> Clash:
+    file, home, provider, library = (
+        crossing.file,
+        crossing.home,
+        crossing.provider,
+        crossing.library,
+    )
+    names = [symbol.name for symbol in crossing.strong] or crossing.inline
+    away = "its own definitions" if home is file else home.name
+    files = {
+        provider: context.loaded_as(scenario, provider, library),
+        file: f"{context.knowledge.describe(file, library)}{count(len(names), 'reference')} "
+        f"leave {away} for {provider.name}, such as {demangled(names[0])}",
+    }
+    fix = hide_advice(file if home is file and not provider.elf.is_program else provider)
+    if home is file and provider in scenario.process.global_scope and scenario.python:
+        fix += f", or do not load {provider.name} with RTLD_GLOBAL"
+    if severity is Severity.NOTE:
+        fix = f"none needed; to end it, {fix}"
+    message = f"in {running(scenario)}, {problem}"
+    hops = [Hop(file, names[0], provider)]
+    return Clash(severity, message, fix, files, (library, provider), names, library, scenario, hops)

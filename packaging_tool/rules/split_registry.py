@@ -1,0 +1,58 @@
+"""A file registers with its own hidden copy of a registry, which nothing ever reads."""
+
+import itertools
+from collections.abc import Iterator
+
+from ..findings import Severity
+from ..inputs.model import Binary
+from ..libraries.catalogue import Library, libraries, matches
+from .clash import Clash, Context
+from .wording import running, some
+
+
+def check(context: Context) -> Iterator[Clash]:
+    for library in libraries().values():
+        if library.registry and library.registry.reader_text:
+            copies = [copy.file for copy in context.copies() if copy.library is library]
+            files = [file for file in copies if not file.elf.is_program]
+            for file in files if len(files) > 1 else ():
+                yield from _check_file(context, library, file, files)
+
+
+def _is_hidden(file: Binary, library: Library) -> bool:
+    assert library.registry
+    route = library.registry.route[0]
+    return not any(matches(route, name) for name in (*file.symbols.imports, *file.symbols.exports))
+
+
+def _check_file(
+    context: Context, library: Library, file: Binary, others: list[Binary]
+) -> Iterator[Clash]:
+    registry = library.registry
+    assert registry
+    code = context.knowledge.startup(file) if _is_hidden(file, library) else None
+    names = sorted({one.name for one in code.registrations(registry) or ()}) if code else []
+    if not code or not names or code.reads(registry):
+        return
+    for user in others:
+        theirs = context.knowledge.startup(user)
+        if user is file or not theirs or (_is_hidden(user, library) and not theirs.reads(registry)):
+            continue
+        lost = sorted(set(names) - {one.name for one in theirs.registrations(registry) or ()})
+        for scenario in itertools.islice(context.model.together(user, file), bool(lost)):
+            yield Clash(
+                Severity.WARNING,
+                f"in {running(scenario)}, {registry.noun} {some([repr(name) for name in lost])} "
+                f"registers with a hidden copy of {library.title} that nothing reads",
+                f"link the registration into {user.name}, or have both files use one shared "
+                f"{library.title}",
+                {
+                    file: f"{context.loaded_as(scenario, file, library)}; registers in its own copy",
+                    user: f"{context.loaded_as(scenario, user, library)}; reads another registry",
+                },
+                file,
+                lost,
+                library,
+                scenario,
+            )
+            return
