@@ -27,8 +27,5 @@ def scope_path(name: str) -> str:
 
 
 def mangled_scope(namespace: str) -> str:
-    """`google::protobuf` as `scope_path` would start it. A final `*` allows any suffix."""
-    return "".join(
-        rf"\d+{part[:-1]}" if part.endswith("*") else f"{len(part)}{part}"
-        for part in namespace.split("::")
-    )
+    """`google::protobuf` as `scope_path` would start it."""
+    return "".join(f"{len(part)}{part}" for part in namespace.split("::"))

@@ -75,6 +75,12 @@ class Library:
     system: SystemUse | None = None
     components: list[Component] = field(default_factory=list)
 
+    @property
+    def linker_globs(self) -> list[str]:
+        """Patterns for a version script that match the library's C++ symbols."""
+        kinds = ("N", "NK", "T[VIST]N", "ZN", "ZNK", "GVN", "GVZN", "Th*_N", "NSt*", "NKSt*", "St*")
+        return [f"_Z{kind}{mangled_scope(name)}*" for name in self.namespaces for kind in kinds]
+
     def component_of(self, symbol: str) -> Component:
         path = scope_path(symbol) or symbol
         return next(one for one in self.components if compiled(one.symbols).match(path))

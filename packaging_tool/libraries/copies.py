@@ -5,9 +5,10 @@ import re
 from dataclasses import dataclass
 
 from ..elf.file import Contents, ElfFile
+from ..elf.symbols import GLOBAL
 from ..inputs.model import Binary
 from ..tracing import span
-from .catalogue import Component, CopySigns, Library, libraries, library_of
+from .catalogue import Component, CopySigns, Library, libraries, library_of, matches
 
 _VERSION = rb"(\d+\.\d+\.\d+(?:git|-?rc\d)?)"
 _NEAR = 32 << 10  # a linker that keeps strings in order puts the version this near the marker
@@ -18,7 +19,6 @@ class LibraryCopy:
     library: Library
     file: Binary
     version: str | None
-    assumed: frozenset[str] = frozenset()  # components that a "what if?" links in
 
     def __str__(self) -> str:
         return f"{self.library.title} {self.version or ''}".strip()
@@ -31,9 +31,17 @@ class LibraryCopy:
         likely = {name for hint in hints for name in names if hint in name}
         return sorted(name for name in likely if library_of(name) is self.library)
 
+    @functools.cached_property
+    def internals(self) -> list[str]:
+        """Exports that are neither instantiated templates nor the C API, meant for export."""
+        definition, c_api = self.file.symbols.definition, self.library.c_api
+        return [
+            n for n in self.exported if definition(n).binding == GLOBAL and not matches(c_api, n)
+        ]
+
     def holds(self, component: Component) -> bool | None:
         """None if the component has no marker to tell by."""
-        if component is self.library.components[0] or component.name in self.assumed:
+        if component is self.library.components[0]:
             return True
         contents = self.file.elf.contents
         if not component.marker or not contents:

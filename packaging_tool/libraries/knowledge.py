@@ -25,10 +25,6 @@ class Knowledge:
             self._copies[file] = find_copies(file)
         return self._copies[file]
 
-    def assume(self, file: Binary, copies: dict[str, LibraryCopy]) -> None:
-        """State the copies of a file that exists only in a "what if?"."""
-        self._copies[file] = copies
-
     def startup(self, file: Binary) -> "StartupCode | None":
         """None on machines whose code we cannot read."""
         from ..elf.code.calls import can_read_code

@@ -24,11 +24,13 @@ _MOST_ROUTES = 4  # ways to load one file that are tried for each pair
 
 
 class Model:
-    def __init__(self, environment: Environment, plan: Plan | None = None) -> None:
+    def __init__(
+        self, environment: Environment, plan: Plan | None = None, binder: Binder | None = None
+    ) -> None:
         self.environment = environment
         with span("plan"):
             self.plan = plan or Plan(ModuleIndex(environment))
-        self.binder = Binder(environment.uses_musl)
+        self.binder = binder or Binder(environment.uses_musl)
         self.scenarios: list[Scenario] = []
         self.stated: list[Action] | None = None  # the user's sequence; no other is then tried
         self._search = Search(environment)

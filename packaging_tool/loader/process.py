@@ -29,6 +29,7 @@ class Link:
     missing: tuple[str, ...]
     shadowed: tuple[Shadowed, ...]
     root: Binary  # whose `dlopen`, or start, brought it in
+    scope: list[Binary]  # the order in which its references are looked up
 
 
 class Process:
@@ -77,10 +78,12 @@ class Process:
         scope = [*local, *self.global_scope] if deep else [*self.global_scope, *local]
         links = []
         for file in _dependencies_first(local, fresh):
-            own = [file] if file.elf.symbolic and not musl and not deep else []
-            bindings = self._share_unique(self._binder.bind(file, own + scope))
+            its_scope = [file, *scope] if file.elf.symbolic and not musl and not deep else scope
+            bindings = self._share_unique(self._binder.bind(file, its_scope))
             needs, missing, shadowed = fresh[file]
-            link = Link(file, bindings, tuple(needs), tuple(missing), tuple(shadowed), root)
+            link = Link(
+                file, bindings, tuple(needs), tuple(missing), tuple(shadowed), root, its_scope
+            )
             links.append(self.links.setdefault(file, link))
         if mode & Mode.GLOBAL:
             self.global_scope |= dict.fromkeys(local)

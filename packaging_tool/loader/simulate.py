@@ -32,4 +32,4 @@ def simulate(model: Model, sequence: Sequence[Import | Load] = (), programs: boo
 
 def exact(model: Model, environment: Environment | None = None) -> Model:
     """A new, empty model that follows every import."""
-    return Model(environment or model.environment, model.plan.exactly())
+    return Model(environment or model.environment, model.plan.exactly(), model.binder)

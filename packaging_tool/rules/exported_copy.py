@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..elf.symbols import GLOBAL
 from ..findings import Severity
 from ..inputs.model import Binary, Role
-from ..libraries.catalogue import matches
 from ..libraries.copies import LibraryCopy
 from .clash import Clash, Context
 from .wording import count, hide_advice
@@ -15,7 +13,7 @@ def check(context: Context) -> Iterator[Clash]:
     for file in context.files:
         if file.elf.is_program or file.role is not Role.MAIN:
             continue
-        copies = [copy for copy in context.knowledge.copies(file).values() if _is_exported(copy)]
+        copies = [copy for copy in context.knowledge.copies(file).values() if copy.internals]
         if not copies:
             continue
         widening = [one for one in context.scenarios if one.widens_scope]
@@ -42,23 +40,8 @@ def check(context: Context) -> Iterator[Clash]:
         )
 
 
-def _is_exported(copy: LibraryCopy) -> bool:
-    return any(_is_internal(copy, name) for name in copy.exported)
-
-
 def _is_exposed(context: Context, file: Binary, copy: LibraryCopy) -> bool:
-    symbols, honours_flags = file.symbols, not context.model.environment.uses_musl
-    if file.elf.symbolic and honours_flags:
-        return False
-    return any(
-        name in symbols.interposable
-        and not (honours_flags and name in symbols.protected)
-        and _is_internal(copy, name)
-        for name in copy.exported
-    )
-
-
-def _is_internal(copy: LibraryCopy, name: str) -> bool:
-    """Neither a template that the file instantiates nor the C API, which is there to export."""
-    is_strong = copy.file.symbols.definition(name).binding == GLOBAL
-    return is_strong and not matches(copy.library.c_api, name)
+    exposed = file.symbols.interposable.keys() & copy.internals
+    if context.model.environment.uses_musl:
+        return bool(exposed)
+    return not file.elf.symbolic and bool(exposed - file.symbols.protected)

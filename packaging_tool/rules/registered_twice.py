@@ -99,6 +99,7 @@ def _judge(
             files[file] += f"; its {demangled(route[0].symbol)} binds to {route[0].target.name}"
             hops += route
     owner = context.routes.owner(scenario.process, first, library)
+    files.setdefault(owner, f"{context.loaded_as(scenario, owner, library)}; holds the registry")
     borrower = next((f for f in (second, first) if not _has_own_copy(f, registry)), None)
     if borrower:
         fix = (

@@ -1,0 +1,80 @@
+"""Ask the loader model what a host's new LLVM or MLIR code would meet."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..elf.symbols import GLOBAL, Symbol
+from ..inputs.model import Binary
+from ..libraries.catalogue import Library
+from ..libraries.knowledge import Knowledge
+from ..libraries.routes import Routes
+from ..loader.model import Model
+from ..loader.simulate import exact, simulate
+from ..rules.wording import running
+from .supply import LinkSymbols, Supply
+
+
+def meetings(
+    model: Model,
+    host: Binary,
+    supply: Supply,
+    hides: bool,
+    knowledge: Knowledge,
+    linked: LinkSymbols,
+) -> Iterator[tuple[bool, str]]:
+    """(whether it aborts, why) for each copy that would share the host's registry."""
+    library = supply.library
+    if not library.registry or not any(part.registers for part in library.components):
+        return
+    changes = {host: host}
+    if not supply.has_copy and not (hides and supply.is_new_copy):
+        changes[host] = _with_registry_code(host, library, defined=supply.is_new_copy)
+        for file in model.environment.binaries:
+            if file.elf.is_program and _exports_once_relinked(file, library, knowledge, linked):
+                users = (one for one in model.loading(file) if one.has([host]))
+                changes |= {file: _with_registry_code(file, library, True) for _ in users}
+    changed = simulate(exact(model, model.environment.with_replaced(changes)))
+    routes, new_host = Routes(), changes[host]
+    for file in model.environment.binaries:
+        copy, other = knowledge.copies(file).get(library.name), changes.get(file, file)
+        if not copy or file in (host, supply.lender):
+            continue
+        together = itertools.chain(
+            changed.together(new_host, other), changed.together(other, new_host)
+        )
+        for scenario in together:
+            owners = {routes.owner(scenario.process, one, library) for one in (new_host, other)}
+            if len(owners) > 1:
+                continue
+            twice = [part.name for part in supply.added if part.registers and copy.holds(part)]
+            if twice and not scenario.doubt:
+                what = f"{library.title} {twice[0]} would register each {library.registry.noun}"
+                yield True, f"{running(scenario)} would abort: {what} here and in {file.name}"
+            else:
+                yield (
+                    False,
+                    f"in {running(scenario)}, its {library.title} would mix with {file.name}",
+                )
+            if not scenario.doubt:
+                break
+
+
+def _with_registry_code(file: Binary, library: Library, defined: bool) -> Binary:
+    assert library.registry
+    versions = sorted(file.elf.defined_versions)
+    version = versions[-1] if versions and defined else ""
+    route = library.registry.route if defined else library.registry.route[:1]
+    symbols = file.symbols.with_added(Symbol(n, defined=defined, version=version) for n in route)
+    return replace(file, elf=replace(file.elf, symbols=symbols))
+
+
+def _exports_once_relinked(
+    program: Binary, library: Library, knowledge: Knowledge, linked: LinkSymbols
+) -> bool:
+    """A linker exports from a program whatever the program's libraries also name."""
+    assert library.registry
+    if library.name not in knowledge.copies(program):
+        return False
+    symbol = linked(program).get(library.registry.route[0])
+    return symbol is None or (symbol.binding == GLOBAL and symbol.visible)
