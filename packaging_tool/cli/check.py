@@ -5,13 +5,14 @@ import importlib
 import sys
 import tempfile
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from ..auditing import run_audit
 from ..findings import Report, Severity
-from ..gate.baseline import read_baseline, without_known, write_baseline
-from ..gate.policy import apply_policy
-from ..gate.settings import FORMATS, load_settings
+from ..gate.baseline import read_baseline, write_baseline
+from ..gate.policy import apply_policy, through_gate
+from ..gate.settings import FORMATS
 from ..report import text
 from . import options
 
@@ -30,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=FORMATS, help="default: text")
     add("--fail-on", choices=list(map(str, Severity)), help="the mildest failing severity (error)")
     add("-v", "--verbose", action="store_true", help="also print notes")
-    add("--config", type=Path, metavar="FILE", help="default: ./pyproject.toml")
+    options.add_config(parser)
     add("--baseline", type=Path, metavar="FILE", help="report only findings that FILE lacks")
     add("--write-baseline", type=Path, metavar="FILE", help="accept today's findings into FILE")
     add(
@@ -44,12 +45,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = load_settings(arguments.config)
+    settings = options.settings(arguments)
     options.refuse_overwriting(arguments.paths, arguments.trace, arguments.write_baseline)
-    baseline_path = arguments.baseline or settings.baseline
-    baseline = (
-        read_baseline(baseline_path) if baseline_path and not arguments.write_baseline else {}
-    )
+    if settings.baseline and not arguments.write_baseline:
+        read_baseline(settings.baseline)  # a bad one should fail before the audit's work
     with ExitStack() as stack:
         stack.enter_context(options.traced(arguments.trace))
         confirm = None
@@ -62,20 +61,20 @@ def run(arguments: argparse.Namespace) -> int:
             confirm = Confirmer(scratch, arguments.python, arguments.timeout).confirm
         report = run_audit(
             arguments.paths,
-            arguments.sequence or settings.sequence,
-            arguments.require or settings.require,
-            arguments.neighbours or settings.neighbours,
+            settings.sequence,
+            settings.require,
+            settings.neighbours,
             stack.enter_context(options.progress_bar()),
             confirm,
         )
-    report = apply_policy(report, settings)
     if arguments.write_baseline:
-        write_baseline(arguments.write_baseline, report)
-        baseline = read_baseline(arguments.write_baseline)
-    report = without_known(report, baseline)
-    fail_on = Severity(arguments.fail_on or settings.fail_on)
-    notes = arguments.verbose or fail_on is Severity.NOTE
-    sys.stdout.write(_render(report, arguments.format or settings.format, notes))
+        write_baseline(arguments.write_baseline, apply_policy(report, settings))
+        settings = replace(settings, baseline=arguments.write_baseline)
+    report = through_gate(report, settings)
+    fail_on = Severity(settings.fail_on)
+    sys.stdout.write(
+        _render(report, settings.format, arguments.verbose or fail_on is Severity.NOTE)
+    )
     return int(report.fails(fail_on))
 
 

@@ -7,11 +7,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from .. import tracing
 from ..errors import ConfigError
+from ..gate.settings import Settings, load_settings
 from ..inputs.model import Progress
 from ..plan.steps import Import, Load, parse_load
 
@@ -53,10 +55,21 @@ def add_neighbours(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--with",
         dest="neighbours",
+        type=Path,
         action="append",
         metavar="PATH",
         help="a wheel or environment that shares the process but is not judged (repeatable)",
     )
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="default: ./pyproject.toml")
+
+
+def settings(arguments: argparse.Namespace) -> Settings:
+    """The configured settings, with those that flags override replaced."""
+    flags = {field.name: getattr(arguments, field.name, None) for field in fields(Settings)}
+    return replace(load_settings(arguments.config), **{k: v for k, v in flags.items() if v})
 
 
 def add_trace(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,14 @@ from fnmatch import fnmatchcase
 
 from ..elf.names import demangled
 from ..findings import Finding, Report, Severity
+from .baseline import read_baseline, without_known
 from .settings import Ignore, Settings
+
+
+def through_gate(report: Report, settings: Settings) -> Report:
+    """The report as the user's settings and baseline leave it."""
+    baseline = read_baseline(settings.baseline) if settings.baseline else {}
+    return without_known(apply_policy(report, settings), baseline)
 
 
 def apply_policy(report: Report, settings: Settings) -> Report:

@@ -1,6 +1,7 @@
 """What is learnt about files during one audit, each thing at most once."""
 
 import functools
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..elf.file import ElfFile
@@ -18,18 +19,27 @@ class Knowledge:
     def __init__(self) -> None:
         self._copies: dict[Binary, dict[str, LibraryCopy]] = {}
         self._startup: dict[Binary, StartupCode] = {}
+        self._originals: dict[Binary, Binary] = {}
         self.identical = functools.cache(_identical)
 
     def copies(self, file: Binary) -> dict[str, LibraryCopy]:
+        if file in self._originals and file not in self._copies:
+            known = self.copies(self._originals[file])
+            self._copies[file] = {name: replace(copy, file=file) for name, copy in known.items()}
         if file not in self._copies:
             self._copies[file] = find_copies(file)
         return self._copies[file]
+
+    def same_code(self, changed: Binary, original: Binary) -> None:
+        """State that a "what if?" changed only a file's symbol table."""
+        self._originals[changed] = original
 
     def startup(self, file: Binary) -> "StartupCode | None":
         """None on machines whose code we cannot read."""
         from ..elf.code.calls import can_read_code
         from .registrations import StartupCode
 
+        file = self._originals.get(file, file)
         if file not in self._startup and can_read_code(file.elf):
             self._startup[file] = StartupCode(file)
         return self._startup.get(file)

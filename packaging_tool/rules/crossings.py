@@ -30,6 +30,10 @@ class Crossing:
     inline: list[str]
 
 
+def is_interposed_by_design(name: str) -> bool:
+    return bool(_INTERPOSED_BY_DESIGN.match(name))
+
+
 def crossings(binder: Binder, process: Process, link: Link) -> Iterator[Crossing]:
     file = link.file
     foreign = {p: names for p, names in link.bindings.foreign.items() if p.role is not Role.SYSTEM}

@@ -1,0 +1,18 @@
+"""A small graph framework. Graphs are MLIR text in the `func` and `arith` dialects."""
+
+from ._pywrap_core import passes, run_pass
+from ._pywrap_mlir import lower
+
+__all__ = ["compile_graph", "lower", "optimize", "passes", "run_pass"]
+
+
+def optimize(graph: str) -> str:
+    """Fold constants and remove repeated work."""
+    return run_pass("graph-optimization", graph)
+
+
+def compile_graph(graph: str) -> str:
+    """The graph as LLVM IR, without dead instructions."""
+    from . import _pywrap_compile  # registers its pass, and is too large to load for everyone
+
+    return run_pass(_pywrap_compile.PASS, lower(graph))

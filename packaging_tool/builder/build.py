@@ -1,0 +1,134 @@
+"""One build: compile, choose hosts, link, and audit."""
+
+import sysconfig
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..auditing import run_audit
+from ..findings import Report, Severity
+from ..gate.policy import through_gate
+from ..hosts.choice import Choice, choose_host
+from ..plan.steps import Import, Load
+from . import profiles
+from .commands import Commands
+from .config import AUTO, Kind, Project, Target
+from .graph import contents, duplicated_libraries
+from .ninja_file import Edge, write_if_changed
+from .runner import Job, Log, run_ninja
+from .statistics import TargetStatistics, read_statistics, record_build
+from .toolchain import Toolchain
+
+# The installed layout; and the same without the registrations that still need a host.
+_SITE, _PROBE = "site", "probe"
+
+
+@dataclass
+class Outcome:
+    site: Path
+    choices: dict[str, Choice] = field(default_factory=dict)
+    duplicates: list[list[str]] = field(default_factory=list)
+    report: Report | None = None  # None if a registration found no host
+    statistics: dict[str, TargetStatistics] = field(default_factory=dict)
+
+    def fails(self, fail_on: str) -> bool:
+        return not self.report or (fail_on != "never" and self.report.fails(Severity(fail_on)))
+
+
+def build(project: Project, log: Log, pgo: bool = False, jobs: int | None = None) -> Outcome:
+    if pgo and not project.train:
+        raise project.table.error("pgo.train", "is required for a profile-guided build")
+    builder = _Builder(project, log, jobs)
+    outcome, profile = builder.outcome, builder.folder / "profile"
+    statistics_file = builder.folder.parent / "statistics.json"
+    statistics = read_statistics(statistics_file)
+    is_linked = builder.make(profiles.instrumenting_flags(profile) if pgo else [])
+    if is_linked and pgo:
+        is_linked = builder.make(
+            profiles.train(project, builder.toolchain, outcome.site, profile, log)
+        )
+    record_build(statistics_file, statistics, project.targets, builder.jobs)
+    outcome.statistics = {name: statistics[name] for name in project.targets}
+    if is_linked:
+        settings = project.settings
+        report = run_audit([outcome.site], settings.sequence, settings.require, settings.neighbours)
+        outcome.report = through_gate(report, settings)
+    return outcome
+
+
+class _Builder:
+    def __init__(self, project: Project, log: Log, jobs: int | None) -> None:
+        self._project, self._log = project, log
+        self._options = [f"-j{jobs}"] if jobs else []
+        self.toolchain = Toolchain(project)
+        self.folder = project.root / "build/packaging-tool" / str(sysconfig.get_config_var("SOABI"))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.outcome = Outcome(self.folder / _SITE)
+        self.jobs: list[Job] = []
+
+    def make(self, profile_flags: Sequence[str]) -> bool:
+        """False if a registration has no safe host."""
+        project = self._project
+        commands = Commands(project, self.toolchain, self.folder, profile_flags)
+        edges = list(commands.compiling())
+        hosts = {one.name: one.host for one in project.registrations if one.host != AUTO}
+        if homeless := [one for one in project.registrations if one.host == AUTO]:
+            self._run(_PROBE, [*edges, *commands.linking(_PROBE, hosts)])
+            names = {target.path: target.name for target in project.linked}
+            for registration in homeless:
+                choice = self.outcome.choices[registration.name] = self._choose(
+                    commands, registration
+                )
+                if choice.host is None:
+                    return False
+                hosts[registration.name] = names[choice.host]
+        self.outcome.duplicates = list(duplicated_libraries(project, hosts))
+        self._run(_SITE, [*edges, *commands.linking(_SITE, hosts)])
+        return True
+
+    def _run(self, tree: str, edges: list[Edge]) -> None:
+        self._mirror_python(self.folder / tree)
+        self.jobs += run_ninja(self.toolchain.ninja, self.folder, edges, self._options, self._log)
+
+    def _mirror_python(self, tree: Path) -> None:
+        """Make `tree` importable, and clear it of what earlier builds left."""
+        project = self._project
+        kept = {tree / target.path for target in project.linked}
+        for package in project.packages:
+            for source in (project.python_dir / package).rglob("*"):
+                copy = tree / source.relative_to(project.python_dir)
+                is_built = copy in kept or source.name.endswith((".so", ".pyc"))
+                is_prebuilt = source.name.startswith("lib") and copy not in kept
+                if source.is_file() and (is_prebuilt or not is_built):
+                    write_if_changed(copy, source.read_bytes())
+                    kept.add(copy)
+        for path in tree.rglob("*"):
+            if path.is_file() and path not in kept:
+                path.unlink()
+
+    def _choose(self, commands: Commands, registration: Target) -> Choice:
+        project = self._project
+        statics = contents(project, registration, {}).of_kind(Kind.STATIC)
+        objects = [name for one in (registration, *statics) for name in commands.objects(one)]
+        targets = {target.path: target for target in project.linked}
+        modules = [
+            path.partition(".")[0]
+            for path, t in targets.items()
+            if "/" not in path and t.kind is Kind.EXTENSION
+        ]
+        sequence: Sequence[Import | Load] = project.settings.sequence or [
+            Import(name) for name in (*project.packages, *modules)
+        ]
+        if not sequence:
+            raise registration.table.error("host", 'is "auto", but there is no package to import')
+        choice = choose_host(
+            [self.folder / _PROBE],
+            [self.folder / name for name in objects],
+            sequence,
+            lambda path: path in targets and targets[path].hide_llvm,
+            project.settings.neighbours,
+        )
+        ours = [
+            one for one in choice.candidates if one.file in targets and targets[one.file].install
+        ]
+        return Choice(ours)

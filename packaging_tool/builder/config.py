@@ -1,0 +1,226 @@
+"""`[tool.packaging-tool.build]`, checked and turned into targets."""
+
+import enum
+import glob
+import graphlib
+import re
+import shlex
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ..errors import ConfigError
+from ..gate.settings import Settings, read_settings, tool_table
+from ..tables import Table, unknown
+
+AUTO = "auto"
+FAIL_ON = ("error", "warning", "note", "never")
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
+_NAME = re.compile(r"\w[\w+-]*", re.ASCII)
+_EXPORT = re.compile(r"[\w:*?.$]+", re.ASCII)
+
+
+class Kind(enum.StrEnum):
+    STATIC = "static-library"
+    SHARED = "shared-library"
+    EXTENSION = "extension"
+    PROGRAM = "program"
+    REGISTRATION = "registration"
+
+
+_FLAG_KEYS = ("include-dirs", "defines", "cxxflags", "ldflags")
+_BUILD_KEYS = (*_FLAG_KEYS, "targets", "llvm-config", "launcher", "python-dir", "fail-on", "pgo")
+_COMMON_KEYS = (*_FLAG_KEYS, "kind", "sources", "deps", "llvm", "mlir")
+_LINKED_KEYS = ("hide-llvm", "exports", "install")
+_KIND_KEYS = {
+    Kind.STATIC: (),
+    Kind.SHARED: ("path", *_LINKED_KEYS),
+    Kind.EXTENSION: ("module", *_LINKED_KEYS),
+    Kind.PROGRAM: ("path", *_LINKED_KEYS),
+    Kind.REGISTRATION: ("host",),
+}
+
+
+@dataclass(frozen=True)
+class Flags:
+    include_dirs: tuple[Path, ...]
+    defines: tuple[str, ...]
+    compile: tuple[str, ...]
+    link: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    kind: Kind
+    table: Table  # for errors that name its keys
+    sources: tuple[Path, ...]
+    deps: tuple[str, ...]
+    flags: Flags
+    llvm: tuple[str, ...]
+    mlir: tuple[str, ...]
+    path: str  # where it is installed; empty unless it is linked
+    host: str
+    hide_llvm: bool
+    exports: tuple[str, ...]
+    install: bool
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    table: Table
+    targets: dict[str, Target]
+    flags: Flags
+    python_dir: Path
+    train: tuple[str, ...]
+    pgo_in_wheels: bool
+    fail_on: str
+    settings: Settings
+
+    @property
+    def linked(self) -> list[Target]:
+        return [target for target in self.targets.values() if target.path]
+
+    @property
+    def registrations(self) -> list[Target]:
+        return [target for target in self.targets.values() if target.kind is Kind.REGISTRATION]
+
+    @property
+    def packages(self) -> list[str]:
+        """The top-level Python packages that the targets are installed into."""
+        tops = {target.path.partition("/")[0] for target in self.linked}
+        return sorted(top for top in tops if any((self.python_dir / top).rglob("*.py")))
+
+
+def load_project(root: Path) -> Project:
+    file = root if root.is_file() else root / "pyproject.toml"
+    tool = tool_table(file)
+    if not tool or "build" not in tool.data:
+        raise ConfigError(f"{file}: there is no [tool.packaging-tool.build] table")
+    root = file.parent.resolve()
+    table = tool.table("build", _BUILD_KEYS)
+    listed = table.table("targets", None)
+    if not listed.data:
+        raise table.error("targets", "lists no target")
+    targets = {name: _target(listed, name, root) for name in listed.data}
+    _check_references(targets)
+    tops = {target.path.partition("/")[0] for target in targets.values() if target.path}
+    in_src = any(any((root / "src" / top).rglob("*.py")) for top in tops)
+    python_dir = root / table.get("python-dir", "src" if in_src else ".")
+    if not python_dir.is_dir():
+        raise table.error("python-dir", f"{python_dir} is not a folder")
+    pgo = table.table("pgo", ("train", "in-wheels"))
+    settings = read_settings(tool)
+    return Project(
+        root,
+        table,
+        targets,
+        _flags(table, root),
+        python_dir,
+        command(pgo, "train"),
+        pgo.get("in-wheels", False),
+        table.choice("fail-on", FAIL_ON) or "error",
+        settings,
+    )
+
+
+def command(table: Table, key: str) -> tuple[str, ...]:
+    """A command given as a list, or as a string that is split like a shell's words."""
+    if not isinstance(text := table.data.get(key), str):
+        return table.strings(key)
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise table.error(key, str(error)) from error
+
+
+def _flags(table: Table, root: Path) -> Flags:
+    folders = tuple(root / folder for folder in table.strings("include-dirs"))
+    for folder in folders:
+        if not folder.is_dir():
+            raise table.error("include-dirs", f"{folder} is not a folder")
+    return Flags(folders, *map(table.strings, _FLAG_KEYS[1:]))
+
+
+def _target(listed: Table, name: str, root: Path) -> Target:
+    if not _NAME.fullmatch(name) or name == AUTO:
+        raise listed.error(name, f"use letters, digits, '_', '-' and '+', and not '{AUTO}'")
+    loose = listed.table(name, (*_COMMON_KEYS, *_LINKED_KEYS, "path", "module", "host"))
+    kind = Kind(loose.choice("kind", list(Kind), "kind") or loose.required("kind"))
+    for key in loose.data.keys() - {*_COMMON_KEYS, *_KIND_KEYS[kind]}:
+        raise loose.error(key, f"does not apply to a target of kind '{kind}'")
+    for pattern in loose.strings("exports"):
+        if not _EXPORT.fullmatch(pattern):
+            raise loose.error("exports", f"'{pattern}' is not a symbol name or a glob of one")
+    return Target(
+        name,
+        kind,
+        loose,
+        _sources(loose, root),
+        loose.strings("deps"),
+        _flags(loose, root),
+        loose.strings("llvm"),
+        loose.strings("mlir"),
+        _installed_path(loose, kind),
+        loose.get("host", AUTO) if kind is Kind.REGISTRATION else "",
+        loose.get("hide-llvm", True),
+        loose.strings("exports"),
+        loose.get("install", True),
+    )
+
+
+def _sources(table: Table, root: Path) -> tuple[Path, ...]:
+    sources: dict[Path, None] = {}
+    for pattern in table.strings("sources"):
+        literal = [pattern] if (root / pattern).is_file() else []
+        found = literal or sorted(glob.glob(pattern, root_dir=root, recursive=True))
+        compilable = [root / name for name in found if name.endswith(SOURCE_SUFFIXES)]
+        if not compilable:
+            raise table.error("sources", f"'{pattern}' matches no C or C++ source file")
+        sources |= dict.fromkeys(compilable)
+    if not sources:
+        raise table.error("sources", "is required")
+    return tuple(sources)
+
+
+def _installed_path(table: Table, kind: Kind) -> str:
+    if kind is Kind.EXTENSION:
+        module = table.required("module")
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise table.error("module", f"'{module}' is not a dotted module name")
+        return module.replace(".", "/") + str(sysconfig.get_config_var("EXT_SUFFIX"))
+    if kind in (Kind.SHARED, Kind.PROGRAM):
+        path = PurePosixPath(table.required("path"))
+        if path.is_absolute() or ".." in path.parts or not path.name or ":" in str(path):
+            raise table.error("path", "must be a relative path inside the wheel, without ':'")
+        return str(path)
+    return ""
+
+
+def _check_references(targets: dict[str, Target]) -> None:
+    claimed: dict[str, str] = {}
+    hosts = [
+        n for n, one in targets.items() if one.kind in (Kind.SHARED, Kind.EXTENSION, Kind.PROGRAM)
+    ]
+    for name, target in targets.items():
+        for dep in target.deps:
+            if dep not in targets:
+                raise target.table.error("deps", unknown("target", dep, targets))
+            if targets[dep].kind not in (Kind.STATIC, Kind.SHARED):
+                problem = f"'{dep}' is a {targets[dep].kind}; only libraries can be depended on"
+                raise target.table.error("deps", problem)
+        if target.kind is Kind.REGISTRATION and target.host not in (AUTO, *hosts):
+            raise target.table.error("host", unknown("host", target.host, (AUTO, *hosts)))
+        # Libraries meet by file name, in whichever folder they are.
+        place = target.path.rpartition("/")[2] if target.kind is Kind.SHARED else target.path
+        if place and claimed.setdefault(place, name) != name:
+            key = "module" if target.kind is Kind.EXTENSION else "path"
+            raise target.table.error(key, f"{place} is also the file of '{claimed[place]}'")
+    try:
+        graphlib.TopologicalSorter({name: one.deps for name, one in targets.items()}).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        raise targets[cycle[0]].table.error(
+            "deps", f"dependency cycle: {' -> '.join(cycle)}"
+        ) from error

@@ -1,0 +1,66 @@
+"""Write a ninja file in which every path and argument stays text."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import ConfigError
+
+_RULES = """ninja_required_version = 1.10
+
+rule compile
+  command = $words
+  description = $title
+  depfile = $out.d
+  deps = gcc
+
+rule link
+  command = $words
+  description = $title
+
+rule archive
+  command = rm -f $out && $words
+  description = $title
+"""
+
+
+@dataclass(frozen=True)
+class Edge:
+    rule: str  # compile, link or archive
+    target: str
+    output: str
+    inputs: Sequence[str]
+    words: Sequence[str]
+    title: str
+
+
+def write_if_changed(path: Path, data: bytes) -> None:
+    """An unchanged time stamp is what keeps ninja from rebuilding."""
+    if not path.is_file() or path.read_bytes() != data:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+
+
+def ninja_text(edges: Iterable[Edge]) -> str:
+    parts = [_RULES]
+    for edge in edges:
+        inputs = " ".join(map(_path, edge.inputs))
+        parts.append(
+            f"build {_path(edge.output)}: {edge.rule} {inputs}\n"
+            f"  words = {_value(shlex.join(edge.words))}\n"
+            f"  title = {_value(edge.title)}\n"
+        )
+    return "\n".join(parts)
+
+
+def _value(text: str) -> str:
+    if not text.replace("\t", " ").isprintable():
+        raise ConfigError(f"a path or flag holds a control character: {text!r}")
+    return text.replace("$", "$$")
+
+
+def _path(text: str) -> str:
+    if "|" in text:
+        raise ConfigError(f"ninja cannot name a path that holds '|': {text}")
+    return _value(text).replace(" ", "$ ").replace(":", "$:")

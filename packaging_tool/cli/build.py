@@ -1,0 +1,36 @@
+"""`packaging-tool build`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ..builder.build import build
+from ..builder.config import FAIL_ON, load_project
+from ..report.build import outcome_text, statistics_text
+from . import options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("project", nargs="?", type=Path, default=Path(), metavar="PROJECT", help="default: here")
+    add("--fail-on", choices=FAIL_ON, help="the mildest finding that fails the build (error)")
+    add("-j", "--jobs", type=int, help="how many commands to run at once")
+    add(
+        "--pgo", action="store_true", help="build instrumented, train, and rebuild with the profile"
+    )
+    add("--stats", action="store_true", help="then show each target's record over all builds")
+    options.add_trace(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    project = load_project(arguments.project)
+    with options.traced(arguments.trace):
+        outcome = build(project, _log, arguments.pgo, arguments.jobs)
+    sys.stdout.write(outcome_text(outcome, options.wants_colour()))
+    if arguments.stats:
+        sys.stdout.write(statistics_text(outcome.statistics))
+    return int(outcome.fails(arguments.fail_on or project.fail_on))
+
+
+def _log(line: str) -> None:
+    sys.stderr.write(f"{line}\n")
