@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -38,6 +39,7 @@ for path in expected:
         print("%s was not loaded" % os.path.basename(path), flush=True)
         os._exit({_NOT_LOADED})
 """
+_DYING_WORDS = re.compile(r"(?i)error|fatal|fail|abort|corrupt|invalid|terminate|free\(")
 _LOADER_ERRORS = ("undefined symbol", "version `", "symbol not found")
 
 
@@ -64,6 +66,7 @@ class Confirmer:
         named = next(telling, "")
         message = named or (lines[-1] if lines else "")
         if status < 0:
+            message = named or next(filter(_DYING_WORDS.search, reversed(lines[-3:])), "")
             detail = signal.Signals(-status).name + (f": {message}" if message else "")
             return Confirmation(status="confirmed", detail=detail)
         if status and status != _NOT_LOADED and named:

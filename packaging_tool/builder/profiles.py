@@ -18,7 +18,7 @@ def instrumenting_flags(folder: Path) -> list[str]:
 
 
 def train(project: Project, toolchain: Toolchain, site: Path, folder: Path, log: Log) -> list[str]:
-    """Run the training command on the instrumented build. Returns the flags that use the profile."""
+    """Run the training command on the instrumented build. Returns flags that use its profile."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     words = [word.replace("{site}", str(site)) for word in project.train]

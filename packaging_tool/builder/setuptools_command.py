@@ -95,7 +95,7 @@ class BuildNative(Command):
         for folder in filter(lambda one: one.resolve().is_relative_to(project.root), folders):
             found = folder.glob("*") if folder == project.root else folder.rglob("*")
             files.update(path for path in found if path.suffix in _HEADERS)
-        named = (*project.train, *filter(None, [project.settings.baseline]))
+        named = (*project.train, str(project.settings.baseline or ""))
         files.update(project.root / name for name in named if os.path.isfile(project.root / name))
         relative = (os.path.relpath(path, project.root) for path in files)
         return sorted(path for path in relative if not path.startswith(".."))

@@ -192,7 +192,8 @@ class _Judge:
         for file in self._import.process.links:
             twice = sorted(self._needs.initialised & file.symbols.exports.keys())
             if twice and file is not host and not self._defines(host, twice[0]):
-                reason = f"{file.name} already holds {demangled(twice[0])}, whose object's initialisers would run twice"
+                what = demangled(twice[0])
+                reason = f"{file.name} already holds {what}, whose initialisers would run twice"
                 yield reason, f"take that object from {file.name} instead of linking it again"
 
 

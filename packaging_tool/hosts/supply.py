@@ -76,4 +76,4 @@ def _supply(
     implied = library.components[: last + 1] if library.components[last].symbols else []
     wanted = {library.components[0], *implied, *missing}
     added = [c for c in library.components if c in wanted and not (source and source.holds(c))]
-    return Supply(library, bool(own), lent and lent.file, added)
+    return Supply(library, bool(own), lent.file if lent else None, added)

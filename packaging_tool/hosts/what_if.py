@@ -31,9 +31,9 @@ def meetings(
     if not supply.has_copy and not (hides and supply.is_new_copy):
         changes[host] = _with_registry_code(host, library, defined=supply.is_new_copy)
         for file in model.environment.binaries:
-            if file.elf.is_program and _exports_once_relinked(file, library, knowledge, linked):
-                users = (one for one in model.loading(file) if one.has([host]))
-                changes |= {file: _with_registry_code(file, library, True) for _ in users}
+            links_host = file.elf.is_program and any(one.has([host]) for one in model.loading(file))
+            if links_host and _exports_once_relinked(file, library, knowledge, linked):
+                changes[file] = _with_registry_code(file, library, defined=True)
     changed = simulate(exact(model, model.environment.with_replaced(changes)))
     routes, new_host = Routes(), changes[host]
     for file in model.environment.binaries:

@@ -60,7 +60,7 @@ def _decoded(file: BinaryIO, member: ZipInfo, limit: int) -> Iterator[bytes]:
         else:
             try:
                 chunk = stream.decompress(data, limit)
-            except igzip_lib.IsalError as error:
+            except isal_zlib.error as error:
                 raise CorruptMemberError("its compressed data is damaged") from error
         if chunk:
             limit = _MOST_PER_CHUNK

@@ -14,6 +14,7 @@ from ..errors import InputError
 
 # Where wheels are taken to be installed. No real path is looked up under it.
 SITE = "/<site>/lib/python/site-packages"
+LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 MOST_FILE_BYTES = 16 << 30
 MOST_SOURCE_BYTES = 64 << 20
 

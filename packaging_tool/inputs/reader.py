@@ -12,7 +12,7 @@ from typing import BinaryIO
 from ..elf.image import release_mappings
 from ..errors import InputError
 from .folder import read_folder, read_loose
-from .model import Input, Progress, Role, reading
+from .model import LIBRARY_NAME, Input, Progress, Role, reading
 from .wheel import open_wheel, read_member
 
 _MOST_WORKERS = 4  # parsing holds the interpreter lock, so more gain nothing
@@ -67,7 +67,16 @@ def _open_all(
         else:
             loose.append(path)
     if loose:
-        yield read_loose(loose, role), []
+        files = read_loose(loose, role)
+        # `dist/*` may bring an sdist along, but one alone is a mistake.
+        if not files.binaries and len(loose) == len(paths) and not any(map(_is_built, loose)):
+            raise InputError(f"{loose[0]}: not a wheel, a folder or an ELF file")
+        yield files, []
+
+
+def _is_built(path: Path) -> bool:
+    others = (".o", ".a", ".debug", ".dylib", ".dll", ".pyd", ".cubin", ".hsaco")
+    return bool(LIBRARY_NAME.search(path.name)) or path.suffix in others
 
 
 def _read_members(

@@ -13,7 +13,16 @@ from ..elf.header import HEADER_BYTES, MAGIC
 from ..errors import InputError
 from ..tracing import span
 from .members import CorruptMemberError, chunks
-from .model import MOST_FILE_BYTES, MOST_SOURCE_BYTES, Binary, Input, Role, normalised, reading
+from .model import (
+    LIBRARY_NAME,
+    MOST_FILE_BYTES,
+    MOST_SOURCE_BYTES,
+    Binary,
+    Input,
+    Role,
+    normalised,
+    reading,
+)
 
 MOST_MEMBERS = 1_000_000
 # Shorter tails are inflated anyway, which costs little and verifies the checksum.
@@ -72,6 +81,9 @@ def read_member(
         head = next(stream, b"")
         if head.startswith(MAGIC):
             _add_binary(wheel, member, itertools.chain([head], stream), scratch, whole)
+        elif LIBRARY_NAME.search(member.filename):
+            for _ in stream:  # the checksum tells a linker script from a damaged library
+                pass
         elif is_source:
             text = head + b"".join(stream)
             wheel.sources[installed_name(member.filename)[1]] = functools.partial(bytes, text)

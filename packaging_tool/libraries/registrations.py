@@ -12,6 +12,7 @@ from ..tracing import span
 from .catalogue import Registry, compiled, matches
 
 _PLAIN_NAME = re.compile(r"[\w./+:=-]+")
+_CONSTRUCTOR = re.compile(r"C[12][EI]")
 _MOST_CLIMBED = 40  # functions; past that a registry's reader is taken to be in use
 _FACTORY_DEPTH = 3
 
@@ -33,6 +34,7 @@ class StartupCode:
         self._pointers = self._graph.pointers
         self._tracer, self._helper = Tracer(self._graph), Tracer(self._graph)
         self.registrations = functools.cache(self._registrations)
+        self._users_of_text = functools.cache(self._find_users_of_text)
         self._functions = functools.cache(self._find_functions)
 
     @functools.cached_property
@@ -76,11 +78,11 @@ class StartupCode:
         functions = self._functions(registry.lazy_triggers) if registry.lazy_triggers else {}
         return {name for callee, name in functions.items() if callee in self._callers}
 
-    def _naming_calls(self, registry: Registry) -> set[Callee]:
-        found = set(self._functions(registry.naming_call or registry.route[0]))
-        return found or set(self._users_of_text(registry.writer_text))
+    def _naming_calls(self, registry: Registry) -> dict[Callee, str]:
+        found = self._functions(registry.naming_call or registry.route[0])
+        return found or dict.fromkeys(self._users_of_text(registry.writer_text), "")
 
-    def _users_of_text(self, text: str) -> set[int]:
+    def _find_users_of_text(self, text: str) -> set[int]:
         contents = self._file.elf.contents
         address = contents.find(text.encode()) if contents and text else None
         return set() if address is None else self._graph.users(address)
@@ -109,7 +111,9 @@ class StartupCode:
         where = registry.name
         if "virtual_slot" in where:
             return self._from_factory(registry, call)
-        address = carrier = call.arguments[where["argument"]]
+        is_constructor = _CONSTRUCTOR.search(self._naming_calls(registry)[call.callee])
+        position = where.get("constructor_argument") if is_constructor else None
+        address = carrier = call.arguments[position or where["argument"]]
         if address and "field" in where:
             address = self._pointers.at(address + where["field"]).address
         length = call.arguments[where["length"]] if "length" in where else None
@@ -123,7 +127,7 @@ class StartupCode:
             return []
         inner = next((n for n, f in enumerate(call.frames) if carrier in f.arguments), None)
         through = [f.symbol for f in call.frames[:inner] if f.symbol]
-        subject = self._tracer.symbol_at.get(call.arguments[0] or 0, "")
+        subject = self._tracer.symbol_at.get(call.arguments[position or 0] or 0, "")
         return [Registration(name, tuple(through), subject)]
 
     def _from_factory(self, registry: Registry, call: Call) -> list[Registration]:

@@ -52,7 +52,9 @@ class Model:
             key = self.plan.index.find_anywhere(step.module)
             return self.import_actions(key) if key else None
         file = self.find_file(step.file)
-        return file and [Action(Load(file.name, step.mode), "", file, Mode[step.mode.upper()])]
+        if not file:
+            return None
+        return [Action(Load(file.name, step.mode), "", file, Mode[step.mode.upper()])]
 
     def find_file(self, name: str) -> Binary | None:
         files, real = self.environment.binaries, Path(name).resolve()

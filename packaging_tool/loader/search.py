@@ -95,7 +95,8 @@ class Search:
         if real not in self._outside:
             elf = read_file(real, path)
             name = posixpath.normpath(path)
-            self._outside[real] = elf and Binary(name, name, elf, _MACHINE, "<machine>", Path(path))
+            found = Binary(name, name, elf, _MACHINE, "<machine>", Path(path)) if elf else None
+            self._outside[real] = found
         return self._outside[real]
 
 

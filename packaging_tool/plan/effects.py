@@ -1,12 +1,12 @@
 """Record the calls that reach the dynamic loader."""
 
 import ast
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from ..inputs.model import LIBRARY_NAME
 from .events import Certainty, Event, Flags, ImportModule, OpenLibrary, SaveFlags, SetFlags
 from .modules import WILDCARD, ModuleIndex, child_of, parent_of
 from .stdlib import ABSENT
@@ -27,7 +27,6 @@ _CATCHES = {
     "ImportError": {"ImportError", "ModuleNotFoundError"},
     "OSError": {"OSError", "IOError", "EnvironmentError"},
 }
-_LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 
 
 class Raised(Exception):  # noqa: N818 - the audited code's exception, not an error of ours
@@ -164,7 +163,7 @@ class Recorder:
             }
             found = [
                 location
-                for name in sorted(filter(_LIBRARY_NAME.search, names))
+                for name in sorted(filter(LIBRARY_NAME.search, names))
                 for location in self.index.by_file_name.get(name, ())
             ]
             if found:

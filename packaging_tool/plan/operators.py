@@ -66,7 +66,8 @@ def binary(kind: type, left: Value, right: Value) -> Value:
 def unary(kind: type, value: Value) -> Value:
     if not isinstance(value, int):
         return UNKNOWN
-    return {ast.Not: not value, ast.Invert: -value - 1, ast.USub: -value}[kind]
+    results: dict[type, int] = {ast.Not: not value, ast.Invert: -value - 1, ast.USub: -value}
+    return results[kind]
 
 
 def compare(kind: type, left: Value, right: Value) -> Value:

@@ -98,7 +98,7 @@ def _stage(request: Request, fixed: Fixed, scratch: Path) -> list[Path]:
         for path, seal in scripts.items():
             path.write_text(version_script(seal), encoding="utf-8")
         return list(scripts)
-    staged = []
+    staged: list[Path] = []
     for wheel in {wheel.name: wheel for wheel in reversed(request.wheels)}.values():
         replacements = {}
         for number, seal in enumerate(fixed.seals):

@@ -35,7 +35,7 @@ def _judge(
 
     def clash(severity: Severity, text: str, names: list[str], where: Scenario) -> Clash:
         files = {captor: f"exports {demangled(names[0])}, {where.how_loaded(captor)}"}
-        cause = system, captor if severity is Severity.ERROR else captor.distribution
+        cause = system, captor.distribution
         hops = [Hop(system, names[0], captor)]
         message = f"in {running(where)}, {text}"
         return Clash(severity, message, fix, files, cause, names, library, where, hops)

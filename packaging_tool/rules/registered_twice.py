@@ -136,7 +136,7 @@ def _colliding_names(
         if a.identity and a.identity == b.identity:
             return True
         name = a.object_symbol
-        if not name or name != b.object_symbol:
+        if name != b.object_symbol or name not in first.symbols.exports:
             return False
         # An inline variable has a guard, which is shared along with it.
         guarded = registry.object_registers_once or first.symbols.definition(name).binding != GLOBAL
@@ -152,7 +152,7 @@ def _colliding_names(
 def _lazy_creators(context: Context, scenario: Scenario, library: Library) -> set[Binary | None]:
     """The copies whose own code is asked, by anyone's start-up code, for the built-in names."""
     assert library.registry
-    creators = set()
+    creators: set[Binary | None] = set()
     for file, link in scenario.process.links.items():
         takes_part = library in context.routes.leaves(link.bindings) or (
             file.elf.contents and library.name in context.knowledge.copies(file)

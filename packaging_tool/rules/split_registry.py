@@ -47,7 +47,7 @@ def _check_file(
                 f"link the registration into {user.name}, or have both files use one shared "
                 f"{library.title}",
                 {
-                    file: f"{context.loaded_as(scenario, file, library)}; registers in its own copy",
+                    file: f"{context.loaded_as(scenario, file, library)}; uses its own registry",
                     user: f"{context.loaded_as(scenario, user, library)}; reads another registry",
                 },
                 file,

@@ -121,11 +121,10 @@ def stub_slot(code: bytes, address: int) -> int | None:
 
 
 def references(code: bytes, address: int, target: int) -> Iterator[int]:
-    holders = set()  # registers that hold the target's page
+    add = 0x91000000 >> 10 | target & 0xFFF  # of the target's offset in its page
+    holders: set[int] = set()  # registers that hold the target's page
     for place, word in _words(code, address):
         if (page := _page(place, word)) is not None:
             (holders.add if page == target & ~0xFFF else holders.discard)(word & 31)
-        elif word >> 10 == (0x91000000 >> 10 | target & 0xFFF) and (word >> 5 & 31) in holders:
-            yield place
-        elif _branch(place, word) == target:
+        elif _branch(place, word) == target or (word >> 10 == add and (word >> 5 & 31) in holders):
             yield place

@@ -113,7 +113,7 @@ class CallGraph:
 
     def users(self, target: int) -> set[int]:
         """The functions that call `target` or take its address. Reads all of the code."""
-        functions = set()
+        functions: set[int] = set()
         for segment in self._image.loaded:
             for start in range(0, segment.file_size, _CHUNK) if segment.executable else ():
                 code = self._image.peek(address := segment.address + start, _CHUNK + 4)

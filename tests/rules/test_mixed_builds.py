@@ -1,0 +1,169 @@
+import pytest
+
+from packaging_tool import audit
+from tests.kit import GLOBAL, SCRIPTS, only, succeed, verdicts
+
+RESTORE = "sys.setdlopenflags(os.RTLD_NOW)\n"
+
+
+def neighbours(site, left_is_global=False):
+    site.package(
+        "left", (GLOBAL * left_is_global) + "from . import _a\n" + RESTORE * left_is_global
+    )
+    site.package("right", "from . import _b\n")
+    return audit(site.wheels())
+
+
+def test_references_split_between_two_providers(site):
+    new = 'extern "C" void *SSL_new() { return (void *)"%s"; }'
+    use = 'extern "C" int SSL_connect(char *s) { return *s; }'
+    site.module("left/_a.so", new % "boring")
+    site.library("right/libssl-0123abcd.so", new % "open" + use)
+    user = (
+        'extern "C" { void *SSL_new(); int SSL_connect(void *); } int x = SSL_connect(SSL_new());'
+    )
+    site.module("right/_b.so", user, needs=["right/libssl-0123abcd.so"])
+    finding = only(neighbours(site, True), "mixed-copies")
+    assert {row[1:] for row in site.real_bindings("import left, right")} == {
+        ("SSL_new", "left/_a.so"),
+        ("SSL_connect", "right/libssl-0123abcd.so"),
+    }
+    assert (finding.severity, finding.library, finding.names) == ("error", "openssl", ("SSL_new",))
+    assert "split" in finding.message
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "#include <cstdlib>\nvoid *operator new(size_t n) { return malloc(n + %d); } int *p = new int;",
+        "template <int> __attribute__((noinline)) int f() { return %d; } static int x = f<0>();",
+    ],
+    ids=["operator new", "template"],
+)
+def test_intended_interposition_and_inline_code_are_harmless(site, source):
+    source = source.replace("int *p", "static int *volatile p")
+    site.module("left/_a.so", source % 1, "-O0")
+    site.module("right/_b.so", source % 2, "-O0")
+    assert verdicts(neighbours(site, True)) == set()
+    assert site.real_bindings("import left, right")
+
+
+def test_a_project_may_override_its_own_library(site):
+    site.library("pkg/libx.so", "int hook() { return 1; } int x = hook();")
+    site.module("pkg/_a.so", "int hook() { return 2; }", needs=["pkg/libx.so"])
+    assert site.real_bindings("import pkg._a") == {("pkg/libx.so", "_Z4hookv", "pkg/_a.so")}
+    assert verdicts(audit(site.wheels())) == set()
+
+
+TABLE = """
+static int parse() { return %d; }
+struct Message { static inline int (*table[])() = {parse}; };
+extern "C" int which() { return Message::table[0](); }
+"""
+STATE = 'inline int state = %d; extern "C" int which() { return state; }'
+CONSTANT = 'inline const int limits[] = {%d, 0}; extern "C" int which(int n) { return limits[n]; }'
+
+
+@pytest.mark.parametrize(
+    ("source", "severity"), [(TABLE, "error"), (STATE, "warning"), (CONSTANT, None)]
+)
+def test_unique_objects_join_local_modules(site, source, severity):
+    site.module("left/_a.so", source % 1, "-O0")
+    site.module("right/_b.so", source % 2, "-O0")
+    report = neighbours(site)
+    real = site.python("import ctypes, left, right; print(ctypes.CDLL('right/_b.so').which(0))")
+    assert real.stdout == "1\n"
+    assert verdicts(report) == ({("shared-unique", severity)} if severity else set())
+
+
+def test_unique_objects_within_one_build_are_fine(site):
+    for name in ("a", "b"):
+        site.module(f"pkg/_{name}.so", TABLE % 1, "-O0")
+    assert site.real_bindings("import pkg._a, pkg._b")
+    assert verdicts(audit(site.wheels())) == set()
+
+
+def test_a_static_libstdcxx_that_exports_its_locale_ids(site):
+    source = "#include <sstream>\nstatic bool done = !(std::ostringstream() << 1);"
+    site.module("pkg/_a.so", source, "-static-libstdc++")
+    trace = site.python("import ctypes, pkg._a; ctypes.CDLL('libstdc++.so.6')", LD_DEBUG="bindings")
+    finding = only(audit(site.wheels()), "shared-unique")
+    shared = [line for line in trace.stderr.splitlines() if f"`{finding.names[0]}'" in line]
+    assert any("libstdc++.so.6 [0] to " in line and "_a.so" in line for line in shared)
+    assert finding.severity == "warning"
+
+
+def bundle(site, package, module, library_source, user_source, *flags):
+    site.library(f"{package}/libsolver.so.1", library_source, *flags)
+    site.module(f"{package}/{module}.so", user_source, needs=[f"{package}/libsolver.so.1"])
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+def test_one_soname_for_two_libraries(site, versioned):
+    old, new = "int solve() { return 1; }", "int more() { return 2; }"
+    scripts = ["V1 {global: _Z5*;};", "V1 {global: _Z5*;}; V2 {global: _Z4*;} V1;"]
+    flags = [[site.script(script)] * versioned for script in scripts]
+    bundle(site, "left", "_a", old, "int solve(); static int x = solve();", *flags[0])
+    bundle(site, "right", "_b", old + new, "int more(); static int x = more();", *flags[1])
+    finding = only(neighbours(site), "soname-clash")
+    assert (finding.severity, finding.load_order) == (
+        "error",
+        ("import left", "import right"),
+    )
+    assert finding.names[0] in site.python("import left, right").stderr
+    assert site.python("import right, left").returncode == 0
+
+
+def test_copies_that_differ_only_by_patching_are_one_library(site):
+    for package, module in (("left", "_a"), ("right", "_b")):
+        bundle(
+            site,
+            package,
+            module,
+            "int solve() { return 1; }",
+            "int solve(); static int x = solve();",
+        )
+    succeed(SCRIPTS / "patchelf", "--set-rpath", "$ORIGIN/elsewhere", site / "right/libsolver.so.1")
+    assert verdicts(neighbours(site), "note") == set()
+    assert site.python("import left, right").returncode == 0
+
+
+def test_a_system_library_under_the_systems_name(site):
+    site.library("pkg/libz.so.1", "int x;")
+    assert verdicts(audit(site.wheels())) == {("soname-clash", "warning")}
+
+
+ONCE_STATE = "namespace std { __thread void *__once_callable; __thread void (*__once_call)(); }"
+CALL_ONCE = """
+#include <mutex>
+static std::once_flag flag;
+static int done = (std::call_once(flag, [] {}), 0);
+"""
+OLD_RANDOM_DEVICE = """
+extern "C" void init(void **) asm("_ZNSt13random_device7_M_initERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE");
+void init(void **device) { device[0] = device[1] = (void *)8; }
+"""  # noqa: E501
+USES_RANDOM_DEVICE = "#include <random>\nstatic unsigned seed = std::random_device()();"
+
+
+@pytest.mark.parametrize(
+    ("captor", "user", "flags", "crashes"),
+    [
+        (ONCE_STATE, CALL_ONCE, [], True),
+        (OLD_RANDOM_DEVICE, USES_RANDOM_DEVICE, ["-D_GLIBCXX_USE_CXX11_ABI=0"], True),
+        (OLD_RANDOM_DEVICE, USES_RANDOM_DEVICE, [], False),
+    ],
+    ids=["thread-local state", "forwarded call", "direct call"],
+)
+def test_a_captured_part_of_libstdcxx(site, captor, user, flags, crashes):
+    site.module("left/_a.so", captor, "-Wl,--no-as-needed", "-lstdc++")
+    site.module("right/_b.so", user, *flags)
+    report = neighbours(site)
+    assert (site.python("import left, right").returncode < 0) == crashes
+    assert site.python("import right, left").returncode == 0
+    assert verdicts(report) == {("captured-library", "error" if crashes else "warning")}
+
+
+def test_captured_stateless_helpers_are_a_note(site):
+    site.module("pkg/_a.so", "#include <string>\ntemplate class std::basic_string<char>;")
+    assert verdicts(audit(site.wheels()), "note") == {("captured-library", "note")}
