@@ -6,6 +6,7 @@ from typing import Any
 
 from elftools.elf.enums import ENUM_D_TAG_COMMON, ENUM_D_TAG_MIPS
 
+from .hashed import HashTable
 from .header import MalformedElfError, parse
 from .image import Image
 
@@ -64,26 +65,28 @@ class Dynamic:
                 yield need.vna_other, library, self._string(need.vna_name), required
 
     def symbol_count(self) -> int:
-        """How many symbols the hash table knows, which needs no section headers."""
+        """Without a GNU hash table, and without section headers."""
         image = self.image
-        if "DT_GNU_HASH" in self:
-            return self._count_gnu_hash(self["DT_GNU_HASH"])
         if "DT_HASH" in self:
             wide = image.header.bits == 64 and image.header.machine in ("EM_S390", "EM_ALPHA")
             return image.numbers(image.table(self["DT_HASH"], 16), "Q" if wide else "I")[1]
         return self["DT_MIPS_SYMTABNO"] if image.header.machine == "EM_MIPS" else 0
 
-    def _count_gnu_hash(self, address: int) -> int:
-        image = self.image
+    def gnu_hash_table(self) -> HashTable | None:
+        if "DT_GNU_HASH" not in self:
+            return None
+        image, address = self.image, self["DT_GNU_HASH"]
         bucket_count, first, bloom_words, _ = image.numbers(image.table(address, 16), "I")
-        buckets = address + 16 + bloom_words * image.header.bits // 8
-        last = max(image.numbers(image.table(buckets, 4 * bucket_count), "I"), default=0)
-        if last < first:
-            return first
-        chain = image.peek(buckets + 4 * (bucket_count + last - first), 1 << 16)
-        for length, entry in enumerate(image.numbers(chain, "I"), 1):
+        address += 16 + bloom_words * image.header.bits // 8
+        buckets = image.numbers(image.table(address, 4 * bucket_count), "I")
+        address += 4 * bucket_count
+        last = max(buckets, default=0) - first
+        if last < 0 or not any(buckets):
+            return HashTable(first, buckets, ())
+        for length, entry in enumerate(image.numbers(image.peek(address + 4 * last, 4096), "I"), 1):
             if entry & 1:
-                return last + length
+                chain = image.numbers(image.table(address, 4 * (last + length)), "I")
+                return HashTable(first, buckets, chain)
         raise MalformedElfError("its symbol hash table has no end")
 
     def _chain(self, structure: Any, address: int, link: str) -> Iterator[tuple[int, Any]]:
@@ -97,5 +100,6 @@ class Dynamic:
     def _string(self, offset: int) -> str:
         if offset >= self["DT_STRSZ"]:
             raise MalformedElfError("a name lies outside its string table")
-        data = self.image.peek(self["DT_STRTAB"] + offset, 1 << 16)
-        return data[: data.find(0)].decode(errors="replace")
+        start = self.image.offsets(self["DT_STRTAB"] + offset, 1).start
+        data = self.image.mapping()
+        return data[start : data.find(b"\0", start)].decode(errors="replace")

@@ -1,12 +1,14 @@
 """A file's bytes, addressed as the loader maps them."""
 
 import functools
+import itertools
 import mmap
 import sys
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, cast
 
 from .header import Header, MalformedElfError, Section, Segment
 
@@ -39,26 +41,36 @@ class Image:
         """A copy of part of the file. Mapping large tables would count them twice as memory."""
         if offset + size > self.size:
             raise MalformedElfError("a table runs past the end of the file")
-        with self.path.open("rb") as file:
-            file.seek(offset)
-            data = file.read(size)
+        if size < _CHUNK:
+            data = _mapping(self)[offset : offset + size]
+        else:
+            with self.path.open("rb") as file:
+                file.seek(offset)
+                data = file.read(size)
         if len(data) < size:
             raise MalformedElfError("a table lies outside the loaded segments")
         return data
 
-    def table(self, address: int, size: int) -> bytes:
-        if not size:
-            return b""
-        offset = self.offset(address)
+    def offsets(self, address: int, size: int) -> range:
+        offset = self.offset(address) if size else 0
         if offset is None:
             raise MalformedElfError(f"the table at {address:#x} is in no loaded segment")
-        return self.extent(offset, size)
+        return range(offset, offset + size)
 
-    def numbers(self, data: bytes, code: str) -> "array[int]":
+    def table(self, address: int, size: int) -> bytes:
+        return self.extent(self.offsets(address, size).start, size) if size else b""
+
+    @functools.cached_property
+    def mapping(self) -> Callable[[], mmap.mmap]:
+        return functools.partial(_mapping, self)
+
+    def numbers(self, data: bytes, code: str) -> Sequence[int]:
         numbers = array(code)
-        numbers.frombytes(memoryview(data)[: len(data) - len(data) % numbers.itemsize])
-        if self.header.order != _NATIVE_ORDER:
-            numbers.byteswap()
+        whole = memoryview(data)[: len(data) - len(data) % numbers.itemsize]
+        if self.header.order == _NATIVE_ORDER:
+            return whole.cast(cast(Literal["I"], code))
+        numbers.frombytes(whole)
+        numbers.byteswap()
         return numbers
 
     def peek(self, address: int, size: int) -> bytes:
@@ -71,7 +83,11 @@ class Image:
         return int.from_bytes(data, "little" if self.header.order == "<" else "big")
 
     def is_code(self, address: int) -> bool:
-        return any(segment.executable and segment.holds(address) for segment in self.loaded)
+        return any(map(range.__contains__, self._code, itertools.repeat(address)))
+
+    @functools.cached_property
+    def _code(self) -> list[range]:
+        return [range(s.address, s.address + s.memory_size) for s in self.loaded if s.executable]
 
     def is_mutable(self, address: int) -> bool:
         """Whether the memory can still be written once relocation is over."""
@@ -104,7 +120,7 @@ def release_mappings() -> None:
     _mapping.cache_clear()
 
 
-@functools.lru_cache(maxsize=8)  # each mapping holds a file descriptor and its touched pages
+@functools.lru_cache(maxsize=32)  # each mapping holds a file descriptor and its touched pages
 def _mapping(image: Image) -> mmap.mmap:
     with image.path.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

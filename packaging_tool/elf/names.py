@@ -2,9 +2,8 @@
 
 import re
 
-_OUTER_SCOPE = re.compile(
-    r"_Z(?:T[VISTCHW]|Thn?\d+_|Tvn?\d+_n?\d+_|G[VR]|GTt|Z|P|K)*(?:N[rVKRO]*)?(?:(S[tabsiod])|(\d+))"
-)
+# What can stand before a name's outermost scope: vtable, guard, thunk, nesting and qualifiers.
+BEFORE_SCOPE = r"_Z(?:T[VISTCHW]|Thn?\d+_|Tvn?\d+_n?\d+_|G[VR]|GTt|Z|P|K)*(?:N[rVKRO]*)?"
 
 
 def demangled(name: str) -> str:
@@ -19,13 +18,14 @@ def demangled(name: str) -> str:
 
 
 def scope_path(name: str) -> str:
-    """A C++ name from its outermost namespace on, still mangled: `4llvm2cl...`. Else ''."""
-    match = _OUTER_SCOPE.match(name)
-    if not match:
-        return ""
-    return "3std" + name[match.end() :] if match[1] else name[match.start(2) :]
+    """A C++ name from its outermost scope on, still mangled: `4llvm2cl...`."""
+    return re.sub(f"^{BEFORE_SCOPE}", "", name)
 
 
 def mangled_scope(namespace: str) -> str:
-    """`google::protobuf` as `scope_path` would start it."""
+    """`google::protobuf` as it stands in a mangled name."""
     return "".join(f"{len(part)}{part}" for part in namespace.split("::"))
+
+
+def scope_pattern(namespace: str) -> str:
+    return "S[tabsiod]" if namespace == "std" else mangled_scope(namespace)

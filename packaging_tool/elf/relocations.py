@@ -1,12 +1,14 @@
 """Dynamic relocations, read in bulk."""
 
+import bisect
 import functools
-from array import array
+import operator
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
 from .dynamic import Dynamic
+from .image import Image
 
 _DT_RELA = 7
 _COPY_TYPES = {
@@ -29,28 +31,43 @@ class Relocation(NamedTuple):
 
 
 class _Table:
-    def __init__(self, dynamic: Dynamic, data: bytes, has_addends: bool) -> None:
-        self._image = image = dynamic.image
-        self._data = data
+    """Relocations of one kind. Each column is read when it is first needed."""
+
+    def __init__(self, image: Image, addresses: range, has_addends: bool) -> None:
+        self._image, self._addresses = image, addresses
         self._columns = 3 if has_addends else 2
         self._wide = image.header.bits == 64
 
     @functools.cached_property
-    def _words(self) -> "array[int]":
-        return self._image.numbers(self._data, self._image.header.word)
+    def _words(self) -> Sequence[int]:
+        return self._read(self._image.header.word)
+
+    def _read(self, code: str) -> Sequence[int]:
+        size = self._addresses.stop - self._addresses.start
+        size -= size % (self._columns * self._image.header.bits // 8)
+        return self._image.numbers(self._image.table(self._addresses.start, size), code)
 
     @functools.cached_property
-    def _rows(self) -> dict[int, int]:
-        places = self._words[:: self._columns]
+    def _places(self) -> Sequence[int]:
+        return self._words[:: self._columns]
+
+    @functools.cached_property
+    def _rows(self) -> dict[int, int] | None:
+        """None if the table is sorted by place, as all but the symbolic data relocations are."""
+        places = self._places
+        if all(map(operator.lt, places, places[1:])):
+            return None
         return dict(zip(places, range(len(places)), strict=True))
 
-    @functools.cached_property
+    @property
     def symbols(self) -> Sequence[int]:
         if not self._wide:
             return [info >> 8 for info in self._words[1 :: self._columns]]
-        header = self._image.header
-        first = header.order == ">" or header.machine == "EM_MIPS"
-        return self._image.numbers(self._data, "I")[2 if first else 3 :: 2 * self._columns]
+        return self._read("I")[2 if self._symbol_comes_first else 3 :: 2 * self._columns]
+
+    @property
+    def _symbol_comes_first(self) -> bool:
+        return self._image.header.order == ">" or self._image.header.machine == "EM_MIPS"
 
     def symbols_of_type(self, kind: int) -> Iterator[int]:
         mask = 0xFFFFFFFF if self._wide else 0xFF
@@ -58,10 +75,13 @@ class _Table:
         return compress(self.symbols, (info & mask == kind for info in infos))
 
     def at(self, address: int) -> Relocation | None:
-        row = self._rows.get(address)
-        if row is None:
+        places, rows = self._places, self._rows
+        row = bisect.bisect_left(places, address) if rows is None else rows.get(address, -1)
+        if not 0 <= row < len(places) or places[row] != address:
             return None
-        symbol = self.symbols[row]
+        info = self._words[self._columns * row + 1]
+        is_swapped = self._symbol_comes_first and self._image.header.order == "<"
+        symbol = info >> 8 if not self._wide else info & 0xFFFFFFFF if is_swapped else info >> 32
         if self._columns == 3:
             return Relocation(symbol, self._words[3 * row + 2])
         return Relocation(symbol, 0 if symbol else self._image.word(address))
@@ -69,16 +89,21 @@ class _Table:
 
 class Relocations:
     def __init__(self, dynamic: Dynamic) -> None:
-        self._dynamic = dynamic
-        calls = dynamic.table("DT_JMPREL", "DT_PLTRELSZ")
-        self._calls = _Table(dynamic, calls, dynamic["DT_PLTREL"] == _DT_RELA)
-        self._data = [
-            _Table(dynamic, dynamic.table("DT_RELA", "DT_RELASZ"), True),
-            _Table(dynamic, dynamic.table("DT_REL", "DT_RELSZ"), False),
-        ]
+        self._dynamic, image = dynamic, dynamic.image
+        calls = dynamic.addresses("DT_JMPREL", "DT_PLTRELSZ")
+        self._calls = _Table(image, calls, dynamic["DT_PLTREL"] == _DT_RELA)
+        self._relative, self._data = [], []
+        for tag, has_addends in (("DT_RELA", True), ("DT_REL", False)):
+            if addresses := dynamic.addresses(tag, f"{tag}SZ"):
+                # The leading ones name no symbol, and the dynamic section says how many they are.
+                size = dynamic[f"{tag}COUNT"] * (2 + has_addends) * image.header.bits // 8
+                self._relative.append(_Table(image, addresses[:size], has_addends))
+                self._data.append(_Table(image, addresses[size:], has_addends))
 
     def called(self) -> set[int]:
-        return set(self._calls.symbols) - {0}
+        indexes = set(self._calls.symbols)
+        indexes.discard(0)
+        return indexes
 
     def addressed(self) -> set[int]:
         """The symbols whose address is taken, as opposed to only called through the PLT."""
@@ -95,7 +120,7 @@ class Relocations:
         return {index for table in self._data for index in table.symbols_of_type(kind)}
 
     def at(self, address: int) -> Relocation | None:
-        for table in (self._calls, *self._data):
+        for table in (self._calls, *self._relative, *self._data):
             if found := table.at(address):
                 return found
         return None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..elf.hashed import common
 from ..elf.names import demangled
 from ..elf.symbols import Symbol, read_link_symbols
 from ..errors import InputError
@@ -190,7 +191,7 @@ class _Judge:
                 continue
             break
         for file in self._import.process.links:
-            twice = sorted(self._needs.initialised & file.symbols.exports.keys())
+            twice = sorted(common(self._needs.initialised, file.symbols.exports))
             if twice and file is not host and not self._defines(host, twice[0]):
                 what = demangled(twice[0])
                 reason = f"{file.name} already holds {what}, whose initialisers would run twice"

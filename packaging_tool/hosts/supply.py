@@ -56,7 +56,7 @@ def _supply(
 ) -> Supply:
     own = knowledge.copies(host).get(library.name)
     theirs = (knowledge.copies(file).get(library.name) for file in direct)
-    lent = None if own else next((copy for copy in theirs if copy and copy.internals), None)
+    lent = None if own else next((copy for copy in theirs if copy and any(copy.internals())), None)
 
     def is_supplied(name: str) -> bool:
         if name in host.symbols.exports or (name in linked(host) and linked(host)[name].defined):

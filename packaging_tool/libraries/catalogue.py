@@ -3,11 +3,12 @@
 import functools
 import re
 import tomllib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..elf.names import mangled_scope, scope_path
+from ..elf.names import BEFORE_SCOPE, mangled_scope, scope_path, scope_pattern
 
 
 def matches(pattern: str, name: str) -> bool:
@@ -37,12 +38,21 @@ class Registry:
     route: list[str]  # the symbols from a registration to the table; each may bind elsewhere
     name: dict[str, int]  # where `naming_call` has the name
     naming_call: str = ""  # by default, the first of `route`
+    imported_entry: str = ""  # a function that a borrower may call to start on the route
     lazy_names: list[str] = field(default_factory=list)
     lazy_triggers: str = ""
     identity_call: str = ""
     object_registers_once: bool = False
     writer_text: str = ""  # a string that only the registering function uses
     reader_text: str = ""  # likewise for looking a name up
+
+    @property
+    def steps(self) -> list[str]:
+        return [*filter(None, [self.imported_entry]), *self.route]
+
+    def is_borrowed(self, imports: Iterable[str]) -> bool:
+        """Whether a file with these imports has no registry code of its own."""
+        return any(map(compiled("|".join(self.steps)).match, imports))
 
 
 @dataclass(frozen=True)
@@ -81,8 +91,15 @@ class Library:
         kinds = ("N", "NK", "T[VIST]N", "ZN", "ZNK", "GVN", "GVZN", "Th*_N", "NSt*", "NKSt*", "St*")
         return [f"_Z{kind}{mangled_scope(name)}*" for name in self.namespaces for kind in kinds]
 
+    @property
+    def owns(self) -> Callable[[str], object]:
+        """Tells whether a symbol is the library's."""
+        scopes = "|".join(map(scope_pattern, self.namespaces))
+        patterns = (scopes and f"{BEFORE_SCOPE}(?:{scopes})", self.c_names)
+        return compiled("|".join(filter(None, patterns))).match
+
     def component_of(self, symbol: str) -> Component:
-        path = scope_path(symbol) or symbol
+        path = scope_path(symbol)
         return next(one for one in self.components if compiled(one.symbols).match(path))
 
 
@@ -102,21 +119,22 @@ def libraries() -> dict[str, Library]:
 
 
 @functools.cache
-def _classifiers() -> tuple[re.Pattern[str], re.Pattern[str], dict[str | None, Library]]:
-    groups = {f"library{n}": library for n, library in enumerate(libraries().values())}
-    scopes = {g: "|".join(map(mangled_scope, one.namespaces)) for g, one in groups.items()}
-    names = {group: library.c_names for group, library in groups.items()}
-
-    def any_of(patterns: dict[str, str]) -> re.Pattern[str]:
-        return compiled("|".join(f"(?P<{g}>{text})" for g, text in patterns.items() if text))
-
-    return any_of(scopes), any_of(names), {group: groups[group] for group in groups}
+def _classifier() -> tuple[re.Pattern[str], dict[str | None, Library]]:
+    """One expression for all libraries, whose last group tells which matched."""
+    groups: dict[str | None, Library] = {}
+    scopes, c_names = [], []
+    for number, library in enumerate(libraries().values()):
+        groups[f"scope{number}"] = groups[f"c{number}"] = library
+        if library.namespaces:
+            scopes.append(f"(?P<scope{number}>{'|'.join(map(scope_pattern, library.namespaces))})")
+        if library.c_names:
+            c_names.append(f"(?P<c{number}>{library.c_names})")
+    return compiled(f"{BEFORE_SCOPE}(?:{'|'.join(scopes)})|{'|'.join(c_names)}"), groups
 
 
 def library_of(symbol: str) -> Library | None:
-    scopes, names, groups = _classifiers()
-    path = scope_path(symbol)
-    match = scopes.match(path) if path else names.match(symbol)
+    pattern, groups = _classifier()
+    match = pattern.match(symbol)
     return groups[match.lastgroup] if match else None
 
 

@@ -2,13 +2,14 @@
 
 import functools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..elf.file import Contents, ElfFile
 from ..elf.symbols import GLOBAL
 from ..inputs.model import Binary
 from ..tracing import span
-from .catalogue import Component, CopySigns, Library, libraries, library_of, matches
+from .catalogue import Component, CopySigns, Library, libraries, matches
 
 _VERSION = rb"(\d+\.\d+\.\d+(?:git|-?rc\d)?)"
 _NEAR = 32 << 10  # a linker that keeps strings in order puts the version this near the marker
@@ -26,18 +27,13 @@ class LibraryCopy:
     @functools.cached_property
     def exported(self) -> list[str]:
         """The exported symbols that belong to the library."""
-        hints = (*self.library.namespaces, self.library.title)
-        names = self.file.symbols.exports
-        likely = {name for hint in hints for name in names if hint in name}
-        return sorted(name for name in likely if library_of(name) is self.library)
+        return list(filter(self.library.owns, self.file.symbols.exports))
 
-    @functools.cached_property
-    def internals(self) -> list[str]:
+    def internals(self) -> Iterator[str]:
         """Exports that are neither instantiated templates nor the C API, meant for export."""
         definition, c_api = self.file.symbols.definition, self.library.c_api
-        return [
-            n for n in self.exported if definition(n).binding == GLOBAL and not matches(c_api, n)
-        ]
+        names = (name for name in self.exported if not matches(c_api, name))
+        return (name for name in names if definition(name).binding == GLOBAL)
 
     def holds(self, component: Component) -> bool | None:
         """None if the component has no marker to tell by."""

@@ -69,7 +69,9 @@ def _identical(one: ElfFile, other: ElfFile) -> bool:
         return False
     if (first := _build_id(one)) and (second := _build_id(other)):
         return first == second
-    if one.symbols.exports.keys() != other.symbols.exports.keys():
+    if len(one.symbols.imports) != len(other.symbols.imports) or {*one.symbols.exports} != {
+        *other.symbols.exports
+    }:
         return False
     images = one.contents.image, other.contents.image
     for name in one.symbols.exports:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..elf.code.calls import Callee, CallGraph
 from ..elf.code.tracer import Call, Tracer
+from ..elf.image import release_mappings
 from ..inputs.model import Binary
 from ..tracing import span
 from .catalogue import Registry, compiled, matches
@@ -29,6 +30,7 @@ class StartupCode:
     """What runs when a file is loaded: its initialisers, then its module entry point or `main`."""
 
     def __init__(self, file: Binary) -> None:
+        release_mappings()  # their pages count as our memory
         self._file = file
         self._graph = CallGraph(file.elf)
         self._pointers = self._graph.pointers
@@ -57,12 +59,12 @@ class StartupCode:
         with span("call-graph", file=self._file.name):
             return self._graph.callers_below(self._roots)
 
-    def _find_functions(self, pattern: str) -> dict[Callee, str]:
+    def _find_functions(self, pattern: str, registry: Registry) -> dict[Callee, str]:
         symbols, match = self._file.symbols, compiled(pattern).match
-        imported: dict[Callee, str] = {name: name for name in filter(match, symbols.imports)}
-        return imported or {
-            symbols.definition(n).address: n for n in filter(match, symbols.exports)
-        }
+        if registry.is_borrowed(symbols.imports):
+            return {name: name for name in filter(match, symbols.imports)}
+        names = filter(match, symbols.exports)
+        return {symbols.definition(name).address: name for name in names}
 
     def _leading_to(self, goals: Iterable[Callee]) -> set[Callee]:
         found = {goal for goal in goals if goal in self._callers}
@@ -75,11 +77,11 @@ class StartupCode:
 
     def triggers(self, registry: Registry) -> set[str]:
         """The functions that it calls which create the registry's built-in names."""
-        functions = self._functions(registry.lazy_triggers) if registry.lazy_triggers else {}
+        functions = self._functions(registry.lazy_triggers, registry)
         return {name for callee, name in functions.items() if callee in self._callers}
 
     def _naming_calls(self, registry: Registry) -> dict[Callee, str]:
-        found = self._functions(registry.naming_call or registry.route[0])
+        found = self._functions(registry.naming_call or registry.route[0], registry)
         return found or dict.fromkeys(self._users_of_text(registry.writer_text), "")
 
     def _find_users_of_text(self, text: str) -> set[int]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..inputs.model import Binary, Role
 from ..loader.binding import Bindings
 from ..loader.process import Process
-from .catalogue import Library, compiled, libraries
+from .catalogue import Library, compiled, libraries, matches
 
 
 class Hop(NamedTuple):
@@ -26,7 +26,7 @@ class Routes:
     def hops(self, process: Process, file: Binary, library: Library) -> list[Hop]:
         assert library.registry
         hops = []
-        for step in range(len(library.registry.route)):
+        for step in range(len(library.registry.steps)):
             if hop := self._exits(process.links[file].bindings).get((library, step)):
                 hops.append(hop)
                 file = hop.target
@@ -42,13 +42,15 @@ def _exits(bindings: Bindings) -> dict[tuple[Library, int], Hop]:
         (library, step): pattern
         for library in libraries().values()
         if library.registry
-        for step, pattern in enumerate(library.registry.route)
+        for step, pattern in enumerate(library.registry.steps)
     }
     exits = {}
     for provider, names in bindings.foreign.items():
         if provider.role is not Role.SYSTEM:
             for name in sorted(filter(compiled("|".join(steps.values())).match, names)):
-                if name not in bindings.file.symbols.copied:
-                    key = next(key for key, text in steps.items() if compiled(text).match(name))
-                    exits[key] = Hop(bindings.file, name, provider)
+                library, step = next(key for key, text in steps.items() if matches(text, name))
+                symbols = bindings.file.symbols
+                is_entry = library.registry and matches(library.registry.imported_entry, name)
+                if name not in symbols.copied and (name in symbols.imports or not is_entry):
+                    exits[library, step] = Hop(bindings.file, name, provider)
     return exits

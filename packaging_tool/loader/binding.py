@@ -4,9 +4,12 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ..elf.symbols import Symbol
+from ..elf.hashed import common
+from ..elf.symbols import Version
 from ..inputs.model import Binary, Role
 from ..tracing import span
+
+_NOTHING: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +52,6 @@ class Binder:
 
     def offered(self, file: Binary, provider: Binary) -> frozenset[str]:
         """The references of `file` that `provider` would satisfy."""
-        wants, has = file.symbols, provider.symbols
-        exports = has.exports.keys()
-        if (
-            exports.isdisjoint(wants.imports.keys())
-            and exports.isdisjoint(wants.interposable.keys())
-            and not has.stubs
-        ):
-            return frozenset()
         offers = self._offers.setdefault(file, {})
         if provider not in offers:
             offers[provider] = self._offer(file, provider)
@@ -64,19 +59,19 @@ class Binder:
 
     def _offer(self, file: Binary, provider: Binary) -> frozenset[str]:
         wants, has = file.symbols, provider.symbols
-        names = wants.imports.keys() & has.exports.keys()
-        names |= wants.interposable.keys() & has.exports.keys()
+        names = common(wants.imports, has.exports) | common(wants.interposable, has.exports)
+        if not names and not has.stubs:
+            return _NOTHING
         if not self.musl:
-            names -= has.hidden | wants.hidden | wants.protected
-        if has.versioned and self.musl:
-            names = {n for n in names if any(not one.needs_version for one in has.definitions(n))}
-        elif has.versioned:
+            names = names - has.hidden - wants.hidden - wants.protected
+        if has.versioned:
             by_family = Role.SYSTEM in (file.role, provider.role)
             names = {
                 name
                 for name in names
-                for wanted in [wants.reference(name).version]
-                if any(_accepts(wanted, one, by_family) for one in has.definitions(name))
+                for wanted in ["" if self.musl else wants.wanted_version(name)]
+                for version in has.offered_versions(name)
+                if _accepts(wanted, version, by_family)
             }
         names.update(filter(wants.refers_to, has.stubs - wants.only_called))
         return frozenset(names)
@@ -91,7 +86,7 @@ class Binder:
             for provider in scope:
                 if provider is file:
                     past_itself = True
-                    own = (symbols.interposable.keys() & symbols.unique) - taken - symbols.protected
+                    own = common(symbols.interposable, symbols.unique) - taken - symbols.protected
                     unique |= dict.fromkeys(own, file)
                     continue
                 names = self.offered(file, provider) - taken
@@ -106,9 +101,10 @@ class Binder:
             return Bindings(file, foreign, unresolved, {} if self.musl else unique)
 
 
-def _accepts(wanted: str, definition: Symbol, by_family: bool) -> bool:
+def _accepts(wanted: str, offered: Version, by_family: bool) -> bool:
+    name, is_old = offered
     if not wanted:
-        return not definition.needs_version
+        return not is_old
     if by_family:  # a system's library is as new as the wheel needs
-        return definition.version.partition("_")[0] in ("", wanted.partition("_")[0])
-    return definition.version in ("", wanted)
+        return name.partition("_")[0] in ("", wanted.partition("_")[0])
+    return name in ("", wanted)

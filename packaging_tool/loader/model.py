@@ -134,7 +134,7 @@ class Model:
 
     def _entries(self) -> Iterator[list[Action]]:
         index = self.plan.index
-        keys = set(self.plan.steering)
+        keys = set(self.plan.active)
         if self.plan.exact and keys:  # any package may import a steering module first
             keys.update(index.top_level())
         yield from (self.import_actions(key) for key in sorted(keys))

@@ -54,7 +54,7 @@ def system_library(name: str) -> Binary:
     exports = dict(zip(names, range(len(names)), strict=True))
     unique, data = frozenset(facts.get("unique", ())), frozenset(facts.get("mutable", ()))
 
-    def at(index: int) -> Symbol:
+    def at(index: int, name: str = "") -> Symbol:
         symbol = names[index]
         kind = OBJECT if symbol in data or symbol in unique else FUNCTION
         binding = UNIQUE if symbol in unique else GLOBAL

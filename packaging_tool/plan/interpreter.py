@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from ..inputs.model import SITE
@@ -12,7 +12,6 @@ from .events import Certainty, Event
 from .expressions import MOST_ITERATIONS, known_items
 from .modules import ModuleIndex, parent_of
 from .statements import Executor, Jump
-from .steering import parse, steering_modules
 from .values import (
     UNKNOWN,
     Class,
@@ -41,10 +40,17 @@ _SET_FLAGS = External("sys.setdlopenflags")
 
 
 class Interpreter(Executor):
-    def __init__(self, index: ModuleIndex) -> None:
+    def __init__(
+        self,
+        index: ModuleIndex,
+        tree: Callable[[str], ast.Module | None],
+        steering: Collection[str],
+        looks_elsewhere: bool,
+    ) -> None:
+        """Unless it `looks_elsewhere`, names from other modules are unknown, and cost no parse."""
         super().__init__(index)
-        self._tree = functools.lru_cache(64)(lambda key: parse(index.text(key)))
-        self.steering = steering_modules(index, self._tree)
+        self._tree, self._steering = tree, steering
+        self._most_nested = _MOST_NESTED_MODULES if looks_elsewhere else 1
         self._functions = stdlib.functions(index)
         self._scopes: dict[str, Scope | None] = {}
         self._events: dict[str, list[Event]] = {}
@@ -59,7 +65,7 @@ class Interpreter(Executor):
         return self._events.get(key, [])
 
     def module_scope(self, key: str) -> Scope | None:
-        if key not in self._scopes and self._nesting < _MOST_NESTED_MODULES:
+        if key not in self._scopes and self._nesting < self._most_nested:
             tree = self._tree(key)
             self._scopes[key] = scope = Scope(key, names=self._dunders(key)) if tree else None
             if tree and scope:
@@ -94,7 +100,7 @@ class Interpreter(Executor):
         self.recorder, self.early_returns, self._yield_handlers = outer
 
     def follows_decorators(self, key: str) -> bool:
-        return key in self.steering
+        return key in self._steering
 
     def is_modelled(self, name: str) -> bool:
         return name in self._functions or name in _OPENERS or name.endswith("etdlopenflags")

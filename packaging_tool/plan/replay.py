@@ -1,8 +1,10 @@
 """Replay modules' events to learn what one import loads, given what came before it."""
 
+import copy
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .events import (
     OPAQUE,
@@ -14,9 +16,12 @@ from .events import (
     SaveFlags,
     SetFlags,
 )
-from .interpreter import Interpreter
 from .modules import ModuleIndex
+from .steering import find_steering, parse
 from .steps import Mode
+
+if TYPE_CHECKING:  # most wheels never need it
+    from .interpreter import Interpreter
 
 _MODE_BITS = Mode.GLOBAL | Mode.DEEPBIND | Mode.NOLOAD
 
@@ -55,18 +60,27 @@ class Plan:
     Their extension modules are then taken to load in any order, which includes the real one.
     """
 
-    def __init__(self, index: ModuleIndex, interpreter: Interpreter | None = None) -> None:
+    def __init__(self, index: ModuleIndex) -> None:
         self.index = index
         self.exact = False
         self.has_skipped = False
         self.has_uncertainty = False
-        self._interpreter = interpreter or Interpreter(index)
-        self.steering = sorted(self._interpreter.steering)
-        self._followed = {key for module in self.steering for key in index.lineage(module)}
+        tree = functools.lru_cache(64)(lambda key: parse(index.text(key)))
+        steering = find_steering(index, tree)
+        self.steering, self.active = sorted(steering.modules), sorted(steering.active)
+        self._parents = {key for module in self.active for key in index.lineage(module)[:-1]}
+
+        @functools.cache
+        def interpreter(looks_elsewhere: bool) -> "Interpreter":
+            from .interpreter import Interpreter
+
+            return Interpreter(index, tree, steering.modules, looks_elsewhere)
+
+        self._interpreter = interpreter
 
     def exactly(self) -> "Plan":
-        plan = Plan(self.index, self._interpreter)
-        plan.exact = True
+        plan = copy.copy(self)
+        plan.exact, plan.has_skipped = True, False
         return plan
 
     def loads(self, key: str, state: PythonState) -> Iterator[PlannedLoad]:
@@ -96,7 +110,7 @@ class Plan:
                 else:
                     state.imported.add(event.key)
                     stack.append((iter(self._events(event.key, state)), doubt))
-            elif isinstance(event, OpenLibrary) or state.setting.mode or self.steering:
+            elif isinstance(event, OpenLibrary) or state.setting.mode or self.active:
                 self.has_uncertainty = True
 
     def _lineage(self, key: str, site: str) -> Iterator[Event]:
@@ -105,10 +119,10 @@ class Plan:
     def _events(self, key: str, state: PythonState) -> list[Event]:
         if key not in self.index.sources:
             return []
-        if self.exact or key in self._followed or state.setting.mode or state.setting.unknown:
-            return self._interpreter.events(key)
+        if self.exact or key in self.active or state.setting.mode or state.setting.unknown:
+            return self._interpreter(True).events(key)
         self.has_skipped = True
-        return []
+        return self._interpreter(False).events(key) if key in self._parents else []
 
     def _set_flags(self, event: SetFlags, state: PythonState, doubt: str) -> None:
         setting = self._setting(event.flags, event.site, state, doubt or _condition(event))

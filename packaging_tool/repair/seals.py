@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from ..elf.hashed import common
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library, libraries, library_of, matches
 from ..loader.model import Model
@@ -33,15 +34,15 @@ class Seal:
 
 def seal_against(model: Model, file: Binary, others: Iterable[Binary], clash: Clash) -> Seal:
     """`model` is of the unchanged inputs; `others` are the rest of the clash."""
-    exports = file.symbols.exports.keys()
+    exports = file.symbols.exports
     family = _family(clash.library)
     names = {name for name in exports if library_of(name) in family} if family else set()
-    names |= exports & set(clash.names)
+    names |= common(exports, clash.names)
     for other in others:
-        names |= exports & other.symbols.exports.keys()
+        names |= common(exports, other.symbols.exports)
     if not (clash.library and clash.library.system):
         # What the system's libstdc++ also has must stay shared with it.
-        names -= system_library("libstdc++.so.6").symbols.exports.keys()
+        names -= common(names, system_library("libstdc++.so.6").symbols.exports)
     names = {name for name in names if not is_interposed_by_design(name)}
     names -= {*file.entry_points, *file.symbols.copied, *file.elf.defined_versions}
     needed = _imported_by_others(model, file) | _looked_up_by_name(model, file, names)
@@ -67,14 +68,14 @@ def _imported_by_others(model: Model, file: Binary) -> set[str]:
             if link.bindings in seen or link.file is file or not scenario.has([file]):
                 continue
             seen.add(link.bindings)
-            names = link.file.symbols.imports.keys() & file.symbols.exports.keys()
-            names |= link.file.symbols.copied & file.symbols.exports.keys()
+            names = common(link.file.symbols.imports, file.symbols.exports)
+            names |= common(link.file.symbols.copied, file.symbols.exports)
             dependencies = scenario.process.dependencies(link.file)
             if file not in dependencies:
                 names &= link.bindings.foreign.get(file, frozenset())
             for other in dependencies[1:] if names else ():
                 if other is not file and (file not in dependencies or not other.is_given):
-                    names -= other.symbols.exports.keys()
+                    names -= common(names, other.symbols.exports)
             needed |= names
     return needed
 

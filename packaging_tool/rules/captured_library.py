@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..elf.hashed import common
 from ..elf.names import demangled
 from ..findings import Severity
 from ..inputs.model import Binary, Role
@@ -20,7 +21,7 @@ def check(context: Context) -> Iterator[Clash]:
             continue
         for captor, names in link.bindings.foreign.items():
             # A program's copy of a variable is the one variable, and UNIQUE objects are shared.
-            captured = (names & captor.symbols.exports.keys()) - captor.symbols.copied
+            captured = common(names, captor.symbols.exports) - captor.symbols.copied
             captured -= system.symbols.unique & captor.symbols.unique
             if captor.is_given and captured:
                 yield from _judge(context, scenario, system, captor, frozenset(captured))

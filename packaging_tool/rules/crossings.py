@@ -42,7 +42,7 @@ def crossings(binder: Binder, process: Process, link: Link) -> Iterator[Crossing
     expected = binder.bind(file, process.dependencies(file)).foreign
     for provider, names in foreign.items():
         homes = {home: names & wanted for home, wanted in expected.items() if home is not provider}
-        homes[file] = frozenset(file.symbols.interposable.keys() & names) - file.symbols.copied
+        homes[file] = names.difference(file.symbols.imports, file.symbols.copied)
         for home, moved in homes.items():
             yield from _by_library(file, home, provider, moved)
 

@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
+from ..elf.image import release_mappings
 from ..findings import Severity
 from ..inputs.model import Role
 from ..tracing import span
@@ -30,6 +31,7 @@ def _all_clashes(context: Context) -> Iterator[Clash]:
             module = importlib.import_module(f"{__package__}.{rule.replace('-', '_')}")
             with span("rule", rule=rule):
                 clashes = list(module.check(context))
+            release_mappings()  # their pages count as our memory
             yield from (replace(clash, rule=rule) for clash in clashes)
 
 

@@ -13,7 +13,7 @@ def check(context: Context) -> Iterator[Clash]:
     for file in context.files:
         if file.elf.is_program or file.role is not Role.MAIN:
             continue
-        copies = [copy for copy in context.knowledge.copies(file).values() if copy.internals]
+        copies = [copy for copy in context.knowledge.copies(file).values() if any(copy.internals())]
         if not copies:
             continue
         widening = [one for one in context.scenarios if one.widens_scope]
@@ -41,7 +41,7 @@ def check(context: Context) -> Iterator[Clash]:
 
 
 def _is_exposed(context: Context, file: Binary, copy: LibraryCopy) -> bool:
-    exposed = file.symbols.interposable.keys() & copy.internals
+    exposed = (name for name in copy.internals() if name in file.symbols.interposable)
     if context.model.environment.uses_musl:
-        return bool(exposed)
-    return not file.elf.symbolic and bool(exposed - file.symbols.protected)
+        return any(exposed)
+    return not file.elf.symbolic and any(name not in file.symbols.protected for name in exposed)

@@ -1,17 +1,22 @@
 """Two files put one name into one registry."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ..elf.names import demangled
 from ..elf.symbols import GLOBAL
 from ..findings import Severity
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library, Registry, matches
-from ..libraries.registrations import Registration
 from ..loader.scenario import Scenario
 from .clash import Clash, Context
 from .wording import count, hide_advice, running
+
+if TYPE_CHECKING:  # the disassembler is imported only when a registry is shared
+    from ..libraries.registrations import Registration
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -51,7 +56,7 @@ def _registrations(context: Context, file: Binary, registry: Registry) -> list[R
 
 
 def _has_own_copy(file: Binary, registry: Registry) -> bool:
-    return not any(matches(registry.route[0], name) for name in file.symbols.imports)
+    return not registry.is_borrowed(file.symbols.imports)
 
 
 def _suspects(

@@ -52,11 +52,13 @@ class CallGraph:
         """What a call to `address` runs, and the symbol by which it does if it is a PLT entry."""
         if address not in self._targets:
             found = None
-            if self._image.is_code(address):
+            is_function = self._lacks_unwind_tables or self.pointers.is_function(address)
+            # Most other candidates are bytes that only look like calls; PLT entries are aligned.
+            if (is_function or not address % 8) and self._image.is_code(address):
                 slot = self.machine.stub_slot(self._image.peek(address, 20), address)
                 if slot is not None:
                     found = self.slot_target(slot)
-                elif self._lacks_unwind_tables or self.pointers.is_function(address):
+                elif is_function:
                     found = address, ""
             self._targets[address] = found
         return self._targets[address]
