@@ -26,7 +26,10 @@ extern "C"
 #endif
 __attribute__((weak, visibility("hidden"))) void on_import(void);
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "NAME", 0, -1};
-PyMODINIT_FUNC PyInit_NAME(void) { if (on_import) on_import(); return PyModule_Create(&definition); }
+PyMODINIT_FUNC PyInit_NAME(void) {
+  if (on_import) on_import();
+  return PyModule_Create(&definition);
+}
 """
 OPTION = """
 #include "llvm/Support/CommandLine.h"

@@ -35,9 +35,9 @@ class Commands:
             for source in target.sources:
                 output = self._object(target, source)
                 words = [*self._compiler(target, source), "-MD", "-MF", f"{output}.d"]
-                words += ["-c", str(source), "-o", output]
+                words += ["-c", self._relative(source), "-o", output]
                 title = f"compile {posixpath.relpath(source, self.project.root)}"
-                yield Edge("compile", target.name, output, [str(source)], words, title)
+                yield Edge("compile", target.name, output, [self._relative(source)], words, title)
             if target.kind is Kind.STATIC:
                 output, objects = self.archive(target), self.objects(target)
                 words = [*self.toolchain.ar, "qcs", output, *objects]
@@ -46,6 +46,10 @@ class Commands:
     def linking(self, tree: str, hosts: Mapping[str, str]) -> Iterator[Edge]:
         for target in self.project.linked:
             yield self._link(tree, target, contents(self.project, target, hosts))
+
+    def _relative(self, path: Path) -> str:
+        # ninja misreads quotes and the like in a depfile, so the project's own place stays out.
+        return posixpath.relpath(path, self.folder.resolve())
 
     def _object(self, target: Target, source: Path) -> str:
         relative = posixpath.relpath(source, self.project.root)
@@ -58,7 +62,7 @@ class Commands:
         words = [*toolchain.launcher, *(toolchain.cc if is_c else [*toolchain.cxx, "-std=c++17"])]
         words += ["-O2", "-fPIC"]
         for flags in (*(one.flags for one in visible), project.flags):
-            words += [f"-I{folder}" for folder in flags.include_dirs]
+            words += [f"-I{self._relative(folder)}" for folder in flags.include_dirs]
         if target.kind is Kind.EXTENSION:
             words += ["-isystem", str(toolchain.python_include)]
         if any(one.llvm or one.mlir for one in visible):

@@ -23,12 +23,13 @@ _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc", ".def", ".ipp", ".tcc")
 def attach(distribution: Any) -> None:
     distribution.has_ext_modules = lambda: True  # makes it a platform wheel
     distribution.ext_modules = distribution.ext_modules or []
-    # Replacing `cmdclass["build"]` would be undone by a project's own `cmdclass` table.
+    # Anything put in `cmdclass` would be lost to a project's own `cmdclass` table, and a
+    # `distutils.commands` entry point would be imported by every other project's build.
+    distribution.command_obj[_NAME] = BuildNative(distribution)
     for command in setuptools_build.__mro__:
         steps = vars(command).get("sub_commands")
         if command.__name__ == "build" and steps and _NAME not in dict(steps):
-            steps.append((_NAME, lambda step: hasattr(step.distribution, "has_native_targets")))
-    distribution.has_native_targets = True
+            steps.append((_NAME, lambda step: _NAME in step.distribution.command_obj))
 
 
 @contextmanager
@@ -40,6 +41,7 @@ def _reported() -> Iterator[None]:
 
 
 class BuildNative(Command):
+    command_name = _NAME
     description = "build the targets in [tool.packaging-tool.build]"
     user_options: ClassVar[list[Any]] = []
     distribution: Distribution

@@ -67,7 +67,6 @@ def _run(name: str, program: str, arguments: Sequence[str]) -> int:
     try:
         status: int = command.run(options)
         sys.stdout.flush()
-        gc.freeze()  # freeing it all, object by object, would only delay the exit
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CANNOT_RUN

@@ -60,7 +60,7 @@ def _decoded(file: BinaryIO, member: ZipInfo, limit: int) -> Iterator[bytes]:
         else:
             try:
                 chunk = stream.decompress(data, limit)
-            except isal_zlib.error as error:
+            except isal_zlib.error as error:  # type: ignore[misc]  # the stub mistypes it
                 raise CorruptMemberError("its compressed data is damaged") from error
         if chunk:
             limit = _MOST_PER_CHUNK

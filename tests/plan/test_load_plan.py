@@ -27,32 +27,79 @@ MANAGER = """
 CASES = {
     "plain": (None, "from . import _a"),
     "global": ("_a", f"{SET}\nfrom . import _a"),
-    "restored first": (None, f"old = sys.getdlopenflags()\n{SET}\nsys.setdlopenflags(old)\nimport pkg._a"),
-    "masked off": (None, f"{SET}\nsys.setdlopenflags(sys.getdlopenflags() & ~os.RTLD_GLOBAL)\nimport pkg._a"),
-    "aliases": ("_a", "from sys import setdlopenflags as s\nfrom os import RTLD_GLOBAL as G\nf = s\nf(G + 2)\nimport pkg._a"),
+    "restored first": (
+        None,
+        f"old = sys.getdlopenflags()\n{SET}\nsys.setdlopenflags(old)\nimport pkg._a",
+    ),
+    "masked off": (
+        None,
+        f"{SET}\nsys.setdlopenflags(sys.getdlopenflags() & ~os.RTLD_GLOBAL)\nimport pkg._a",
+    ),
+    "aliases": (
+        "_a",
+        "from sys import setdlopenflags as s\nfrom os import RTLD_GLOBAL as G\nf = s\n"
+        "f(G + 2)\nimport pkg._a",
+    ),
     "number": ("_a", "sys.setdlopenflags(0x102)\nimportlib.import_module('._a', __name__)"),
-    "getattr": ("_a", "sys.setdlopenflags(getattr(os, 'RTLD_GLOBAL', 0) | 2)\n__import__('pkg._a')"),
-    "names in a loop": ("_a", f"{SET}\nfor n in ('a',):\n    importlib.import_module(f'{{__package__}}._{{n}}')"),
+    "getattr": (
+        "_a",
+        "sys.setdlopenflags(getattr(os, 'RTLD_GLOBAL', 0) | 2)\n__import__('pkg._a')",
+    ),
+    "names in a loop": (
+        "_a",
+        f"{SET}\nfor n in ('a',):\n    importlib.import_module(f'{{__package__}}._{{n}}')",
+    ),
     "uncalled function": (None, f"def later():\n    {SET}\nfrom . import _a"),
-    "called function": ("_a", f"def now(m=os.RTLD_GLOBAL):\n    sys.setdlopenflags(m | 2)\nnow()\nimport pkg._a"),
-    "early return": (None, f"def f():\n    if sys.platform != 'darwin':\n        return\n    {SET}\nf()\nimport pkg._a"),
+    "called function": (
+        "_a",
+        "def now(m=os.RTLD_GLOBAL):\n    sys.setdlopenflags(m | 2)\nnow()\nimport pkg._a",
+    ),
+    "early return": (
+        None,
+        f"def f():\n    if sys.platform != 'darwin':\n        return\n    {SET}\nf()\n"
+        "import pkg._a",
+    ),
     "main guard": (None, f"if __name__ == '__main__':\n    {SET}\nfrom . import _a"),
-    "type checking": (None, f"from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    {SET}\nimport pkg._a"),
-    "other platform": (None, f"if platform.system() in ('Darwin', 'Windows') or os.name == 'nt':\n    {SET}\nimport pkg._a"),
-    "this platform": ("_a", f"if sys.platform[:5] == 'linux' and sys.version_info >= (3, 8):\n    {SET}\nimport pkg._a"),
-    "match": ("_a", f"match sys.platform:\n    case 'win32': pass\n    case _: {SET}\nimport pkg._a"),
+    "type checking": (
+        None,
+        f"from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    {SET}\nimport pkg._a",
+    ),
+    "other platform": (
+        None,
+        f"if platform.system() in ('Darwin', 'Windows') or os.name == 'nt':\n    {SET}\n"
+        "import pkg._a",
+    ),
+    "this platform": (
+        "_a",
+        f"if sys.platform[:5] == 'linux' and sys.version_info >= (3, 8):\n    {SET}\nimport pkg._a",
+    ),
+    "match": (
+        "_a",
+        f"match sys.platform:\n    case 'win32': pass\n    case _: {SET}\nimport pkg._a",
+    ),
     "unset variable": (None, f"if os.environ.get('GLOBAL') == '1':\n    {SET}\nimport pkg._a"),
     "opt-out variable": ("_a", f"if not os.getenv('LOCAL'):\n    {SET}\nimport pkg._a"),
-    "manager": ("_a", f"{textwrap.dedent(MANAGER)}with flags(os.RTLD_GLOBAL):\n    from . import _a"),
-    "manager left": (None, f"{textwrap.dedent(MANAGER)}with flags(os.RTLD_GLOBAL):\n    pass\nimport pkg._a"),
-    "manager as decorator": ("_a", f"{textwrap.dedent(MANAGER)}@flags(256)\ndef f():\n    import pkg._a\nf()"),
+    "manager": (
+        "_a",
+        f"{textwrap.dedent(MANAGER)}with flags(os.RTLD_GLOBAL):\n    from . import _a",
+    ),
+    "manager left": (
+        None,
+        f"{textwrap.dedent(MANAGER)}with flags(os.RTLD_GLOBAL):\n    pass\nimport pkg._a",
+    ),
+    "manager as decorator": (
+        "_a",
+        f"{textwrap.dedent(MANAGER)}@flags(256)\ndef f():\n    import pkg._a\nf()",
+    ),
     "manager elsewhere": (
         "_a",
         "from . import ordinary",
-        {"ordinary.py": "from .tools import flags\nwith flags(256):\n    from . import inner",
-         "inner.py": "from . import _a",
-         "tools/__init__.py": "from .impl import flags",
-         "tools/impl.py": MANAGER},
+        {
+            "ordinary.py": "from .tools import flags\nwith flags(256):\n    from . import inner",
+            "inner.py": "from . import _a",
+            "tools/__init__.py": "from .impl import flags",
+            "tools/impl.py": MANAGER,
+        },
     ),
     "manager class": (
         "_a",
@@ -85,23 +132,63 @@ CASES = {
     ),
     "exit stack": (
         None,
-        f"with contextlib.ExitStack() as s:\n    s.callback(sys.setdlopenflags, 2)\n    {SET}\nimport pkg._a",
+        "with contextlib.ExitStack() as s:\n    s.callback(sys.setdlopenflags, 2)\n"
+        f"    {SET}\nimport pkg._a",
     ),
-    "leaked by a helper": ("_a", "from . import one\nfrom . import _a", {"one.py": "from . import two", "two.py": SET}),
-    "helper shipped": ("_a", "try:\n    from . import helper\n    helper.go()\nexcept ImportError:\n    pass\nimport pkg._a", {"helper.py": f"def go():\n    {SET}"}),
-    "helper not shipped": (None, f"try:\n    from . import helper\n    {SET}\nexcept ImportError:\n    pass\nimport pkg._a"),
-    "fallback": ("_a", f"try:\n    import pkg.absent\nexcept ImportError:\n    {SET}\nimport pkg._a"),
-    "needless fallback": (None, f"try:\n    import json\nexcept ImportError:\n    {SET}\nimport pkg._a"),
-    "suppressed": (None, f"with contextlib.suppress(ImportError):\n    import winreg\n    {SET}\nimport pkg._a"),
-    "constant elsewhere": ("_a", "from .constants import *\nsys.setdlopenflags(MODE)\nimport pkg._a", {"constants.py": "MODE = os.RTLD_GLOBAL | 2"}),
+    "leaked by a helper": (
+        "_a",
+        "from . import one\nfrom . import _a",
+        {"one.py": "from . import two", "two.py": SET},
+    ),
+    "helper shipped": (
+        "_a",
+        "try:\n    from . import helper\n    helper.go()\nexcept ImportError:\n    pass\n"
+        "import pkg._a",
+        {"helper.py": f"def go():\n    {SET}"},
+    ),
+    "helper not shipped": (
+        None,
+        f"try:\n    from . import helper\n    {SET}\nexcept ImportError:\n    pass\nimport pkg._a",
+    ),
+    "fallback": (
+        "_a",
+        f"try:\n    import pkg.absent\nexcept ImportError:\n    {SET}\nimport pkg._a",
+    ),
+    "needless fallback": (
+        None,
+        f"try:\n    import json\nexcept ImportError:\n    {SET}\nimport pkg._a",
+    ),
+    "suppressed": (
+        None,
+        f"with contextlib.suppress(ImportError):\n    import winreg\n    {SET}\nimport pkg._a",
+    ),
+    "constant elsewhere": (
+        "_a",
+        "from .constants import *\nsys.setdlopenflags(MODE)\nimport pkg._a",
+        {"constants.py": "MODE = os.RTLD_GLOBAL | 2"},
+    ),
     "ctypes local": (None, f"ctypes.CDLL({CORE})"),
     "ctypes loader": (None, f"ctypes.cdll.LoadLibrary({CORE})"),
     "ctypes ignores the flags": (None, f"{SET}\nctypes.CDLL({CORE})\nsys.setdlopenflags(2)"),
     "ctypes global": ("libcore", f"ctypes.CDLL({CORE}, mode=ctypes.RTLD_GLOBAL)"),
-    "pathlib": ("libcore", "ctypes.PyDLL(str(pathlib.Path(__file__).resolve().parent / 'libcore.so'), 256)"),
-    "glob": ("libcore", f"for p in sorted(glob.glob({HERE} + '/libc*.so*')):\n    ctypes.CDLL(p, 256)"),
-    "formatted": ("libcore", f"ext = {{'linux': 'so'}}[sys.platform]\nctypes.CDLL('%s/lib%s.%s' % ({HERE}, 'core', ext), 256)"),
-    "resources": ("libcore", "from importlib.resources import files\nctypes.CDLL(files('pkg').joinpath('libcore.so'), 256)"),
+    "pathlib": (
+        "libcore",
+        "ctypes.PyDLL(str(pathlib.Path(__file__).resolve().parent / 'libcore.so'), 256)",
+    ),
+    "glob": (
+        "libcore",
+        f"for p in sorted(glob.glob({HERE} + '/libc*.so*')):\n    ctypes.CDLL(p, 256)",
+    ),
+    "formatted": (
+        "libcore",
+        f"ext = {{'linux': 'so'}}[sys.platform]\n"
+        f"ctypes.CDLL('%s/lib%s.%s' % ({HERE}, 'core', ext), 256)",
+    ),
+    "resources": (
+        "libcore",
+        "from importlib.resources import files\n"
+        "ctypes.CDLL(files('pkg').joinpath('libcore.so'), 256)",
+    ),
     "first that loads": (
         "libcore",
         f"""
@@ -113,12 +200,25 @@ CASES = {
                 continue
         """,
     ),
-    "folder past following": ("libcore", "ctypes.CDLL(os.path.join(eval('__path__')[0], 'libcore.so'), 256)"),
-    "path past following": ("libcore", "NAME = 'libcore.so'\nctypes.CDLL(eval('__path__[0] + os.sep + NAME'), 256)"),
+    "folder past following": (
+        "libcore",
+        "ctypes.CDLL(os.path.join(eval('__path__')[0], 'libcore.so'), 256)",
+    ),
+    "path past following": (
+        "libcore",
+        "NAME = 'libcore.so'\nctypes.CDLL(eval('__path__[0] + os.sep + NAME'), 256)",
+    ),
     "promoted": ("_a", "from . import _a\nctypes.CDLL(_a.__file__, ctypes.RTLD_GLOBAL)"),
-    "promoted by name": ("libcore", f"ctypes.CDLL({CORE})\nctypes.CDLL('libcore.so', 256 | os.RTLD_NOLOAD)"),
-    "circular": ("_a", "from . import one", {"one.py": f"import pkg.two\n{SET}\nimport pkg._a", "two.py": "import pkg.one"}),
-}  # fmt: skip
+    "promoted by name": (
+        "libcore",
+        f"ctypes.CDLL({CORE})\nctypes.CDLL('libcore.so', 256 | os.RTLD_NOLOAD)",
+    ),
+    "circular": (
+        "_a",
+        "from . import one",
+        {"one.py": f"import pkg.two\n{SET}\nimport pkg._a", "two.py": "import pkg.one"},
+    ),
+}
 
 
 @pytest.fixture(scope="module")

@@ -35,13 +35,13 @@ def test_references_split_between_two_providers(site):
 @pytest.mark.parametrize(
     "source",
     [
-        "#include <cstdlib>\nvoid *operator new(size_t n) { return malloc(n + %d); } int *p = new int;",
+        "#include <cstdlib>\nvoid *operator new(size_t n) { return malloc(n + %d); }"
+        "static int *volatile p = new int;",
         "template <int> __attribute__((noinline)) int f() { return %d; } static int x = f<0>();",
     ],
     ids=["operator new", "template"],
 )
 def test_intended_interposition_and_inline_code_are_harmless(site, source):
-    source = source.replace("int *p", "static int *volatile p")
     site.module("left/_a.so", source % 1, "-O0")
     site.module("right/_b.so", source % 2, "-O0")
     assert verdicts(neighbours(site, True)) == set()

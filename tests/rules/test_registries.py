@@ -8,7 +8,7 @@ import pytest
 from packaging_tool import audit
 from tests.kit import GLOBAL, llvm_config, llvm_headers, only, static_llvm, succeed, verdicts
 
-ABSEIL = '#include "absl/flags/flag.h"\nABSL_FLAG(int, %s, 1, "help");'
+ABSEIL = '#include <iostream>\n#include "absl/flags/flag.h"\nABSL_FLAG(int, %s, 1, "help");'
 GFLAGS = '#include <gflags/gflags.h>\nDEFINE_int32(%s, 1, "help");'
 PASS = """
 #include "mlir/Pass/Pass.h"

@@ -1,0 +1,130 @@
+"""The tool and the example, used as a release would use them."""
+
+import os
+import re
+import shutil
+import sys
+
+import pytest
+import yaml
+
+from tests.builder.projects import CONFIG, COUNT, small_project
+from tests.kit import ROOT, SCRIPTS, run, succeed
+
+PIP = (sys.executable, "-m", "pip")
+WITH_SCRIPTS = os.environ | {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"}
+OPTIMISE = """
+import flow
+print(flow.passes())
+graph = '''func.func @main(%x: i32) -> i32 {
+  %two = arith.constant 2 : i32
+  %four = arith.muli %two, %two : i32
+  %a = arith.xori %x, %four : i32
+  %b = arith.xori %x, %four : i32
+  %c = arith.muli %a, %b : i32
+  return %c : i32
+}'''
+print(flow.optimize(graph))
+assert "define i32 @main" in flow.compile_graph(graph)
+print(flow.passes())
+"""
+needs_actionlint = pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    path = tmp_path_factory.mktemp("checkout") / "repository"
+    skipped = shutil.ignore_patterns(".git", ".venv", "build", "wheels", "*.egg-info", "*cache*")
+    shutil.copytree(ROOT, path, ignore=skipped)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
+        succeed("git", *command, cwd=path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def wheelhouse(checkout):
+    succeed(*PIP, "wheel", "--wheel-dir", checkout.parent / "wheelhouse", checkout)
+    return checkout.parent / "wheelhouse"
+
+
+@pytest.fixture(scope="module")
+def example_wheel(checkout):
+    built, repaired = checkout.parent / "built", checkout.parent / "repaired"
+    succeed(*PIP, "wheel", "--no-build-isolation", "-w", built, "./extensions", cwd=checkout)
+    succeed("auditwheel", "repair", "-w", repaired, *built.glob("*.whl"), env=WITH_SCRIPTS)
+    return next(repaired.glob("*.whl"))
+
+
+def clean_environment(path, *requirements):
+    succeed(sys.executable, "-m", "venv", "--without-pip", path)
+    succeed(*PIP, "--python", path / "bin/python", "install", "--no-compile", *requirements)
+    return path / "bin"
+
+
+def test_the_example_registers_its_pass_once_and_it_changes_the_ir(example_wheel, tmp_path):
+    output = succeed(clean_environment(tmp_path / "env", example_wheel) / "python", "-c", OPTIMISE)
+    before, *graph, after = output.strip().splitlines()
+    assert (before, after) == ("['graph-optimization']", "['graph-optimization', 'llvm-dead-code']")
+    assert re.findall(r"arith\.(\w+)", "".join(graph)) == ["constant", "xori", "muli"]
+    assert "arith.constant 4" in "".join(graph)
+
+
+def test_the_example_is_hosted_where_llvm_already_is(example_wheel, checkout):
+    result = run(SCRIPTS / "packaging-tool", "build", checkout / "extensions")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "host: flow/_pywrap_mlir" in result.stdout
+    assert re.search(r"libflow_framework.so: ruled out\n.*graph_test` would abort", result.stdout)
+    (program,) = checkout.glob("extensions/build/packaging-tool/*/site/flow/bin/graph_test")
+    assert succeed(program) == "graph_test passed\n"
+
+
+def test_cibuildwheels_audit_step(example_wheel, aborting_wheel, checkout):
+    command = [sys.executable, "ci/check_hook.py", "extensions", example_wheel, aborting_wheel]
+    result = run(*command, cwd=checkout, env=WITH_SCRIPTS)
+    assert re.search(
+        r"commands: \['abi3audit .*', 'check-dup-symbols --fail-on warning", result.stdout
+    )
+    assert f"accepted: {example_wheel.name}" in result.stdout, result.stderr
+    assert f"rejected: {aborting_wheel.name}" in result.stdout
+    assert "error[registered-twice]" in result.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(checkout, wheelhouse, aborting_wheel, tmp_path, source):
+    wanted = (
+        f"git+{checkout.as_uri()}" if source == "git" else next(wheelhouse.glob("packaging_tool*"))
+    )
+    scripts = clean_environment(tmp_path / "env", "--no-index", "-f", wheelhouse, wanted)
+    result = run(scripts / "check-dup-symbols", aborting_wheel)
+    assert (result.returncode, "error[registered-twice]" in result.stdout) == (1, True)
+    assert "abort" in succeed(scripts / "packaging-tool", "explain", "registered-twice")
+
+
+def test_an_isolated_build_from_a_folder_of_wheels(wheelhouse, tmp_path, site):
+    system = (ROOT / "extensions/pyproject.toml").read_text().partition("[project]")[0]
+    project = small_project(tmp_path / "project", system + CONFIG)
+    succeed(*PIP, "wheel", "--no-index", "-f", wheelhouse, "-w", tmp_path, project.root)
+    assert site.install(*tmp_path.glob("demo-*.whl")).python(COUNT).stdout == "1\n"
+
+
+@needs_actionlint
+def test_workflows_and_the_action_pass_actionlint(checkout):
+    pages = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    examples = re.findall(r"```yaml\n(name: .*?)```", pages, re.DOTALL)
+    assert examples
+    for number, text in enumerate(examples):
+        (checkout / f".github/workflows/example{number}.yml").write_text(text)
+    assert succeed("actionlint", cwd=checkout) == ""
+
+
+def test_the_actions_script(aborting_wheel, tmp_path):
+    script = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]["run"]
+    (tmp_path / "packaging-tool").symlink_to(SCRIPTS.parent)
+    shutil.copy(aborting_wheel, tmp_path)
+    inputs = {"PATHS": "*.whl\n", "FAIL_ON": "", "ARGUMENTS": "--import=pkg", "SARIF": "out.sarif"}
+    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "summary.md"}
+    result = run("bash", "-eo", "pipefail", "-c", script, env=os.environ | inputs | runner)
+    assert (result.returncode, result.stdout.split()[0]) == (1, "::error")
+    assert "```mermaid" in (tmp_path / "summary.md").read_text()
+    assert "registered-twice" in (tmp_path / "out.sarif").read_text()
