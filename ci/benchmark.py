@@ -1,0 +1,127 @@
+"""Time the audit beside its floor and its peers. Prints the tables of docs/performance.md."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[1]
+SCRIPT = (
+    'unzip -qq -d "$2" "$1" "*.so*" && find "$2" -type f -print0'
+    ' | xargs -0 nm -Djp --defined-only | LC_ALL=C sort | uniq -d; rm -r "$2"'
+)
+MODULE = "int data_{0}[8]; int *use_{0}(void) {{ return data_{0}; }}"
+
+Command = Sequence[str | Path]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def measure(command: Command) -> Cost:
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in (0, 1):
+        raise SystemExit(f"failed: {command}")
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+def best(commands: Sequence[Command], rounds: int) -> list[Cost]:
+    """Interleaved, so that a busy moment on the machine hits them all alike."""
+    results = [[measure(command) for command in commands] for _ in range(rounds)]
+    return [min(costs) for costs in zip(*results, strict=True)]
+
+
+def download(pin: str) -> Path:
+    folder = ROOT / "wheels/downloads" / pin
+    if not list(folder.glob("*.whl")):
+        options = ["--no-deps", "--only-binary=:all:", "--python-version=3.11", "--abi=cp311"]
+        subprocess.run(["pip", "download", "--quiet", *options, "-d", folder, pin], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def compare(wheels: dict[str, Path], scratch: Path, rounds: int, auditwheel: bool) -> None:
+    print("| Wheel | Audit | Memory | Floor | Script | auditwheel show | x floor | x script |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    ratios = {}
+    for pin, wheel in wheels.items():
+        commands: list[Command] = [
+            ["check-dup-symbols", wheel],
+            [sys.executable, ROOT / "ci/inflate_floor.py", wheel],
+            ["sh", "-c", SCRIPT, "sh", wheel, scratch / "unzipped"],
+        ]
+        ours, floor, script = best(commands, rounds)
+        slow = f"{measure(['auditwheel', 'show', wheel]).seconds:.1f} s" if auditwheel else ""
+        ratios[pin] = ours.seconds / floor.seconds, script.seconds / floor.seconds
+        print(
+            f"| {pin.replace('==', ' ')} | {ours.seconds:.2f} s | {ours.megabytes:.0f} MB "
+            f"| {floor.seconds:.2f} s | {script.seconds:.2f} s | {slow} "
+            f"| {ratios[pin][0]:.1f} | {ours.seconds / script.seconds:.2f} |",
+            flush=True,
+        )
+    print("\n```text\ntime, in multiples of the floor")
+    for pin, pair in ratios.items():
+        for name, label, ratio in zip(
+            (pin.partition("=")[0], ""), ("audit", "script"), pair, strict=True
+        ):
+            print(f"{name:15}{label:7}{'█' * round(8 * ratio)} {ratio:.1f}")
+    print("```\n")
+
+
+def many_modules(folder: Path, count: int, preamble: str) -> Path:
+    """A package of distinct modules, each with 100 symbols, that `__init__` imports."""
+    package = folder / f"{count}-{len(preamble)}" / "pkg"
+    package.mkdir(parents=True)
+    body = "\n".join(MODULE.format(f"m0000_{n}") for n in range(50)) + "void PyInit_m0000(void) {}"
+    for number in range(count):
+        name, built = f"m{number:04}", folder / f"m{number:04}.so"
+        if not built.exists():
+            words = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", str(built)]
+            subprocess.run(words, input=body.replace("m0000", name), text=True, check=True)
+        shutil.copy(built, package)
+    imports = "".join(f"from . import m{number:04}\n" for number in range(count))
+    (package / "__init__.py").write_text(preamble + imports)
+    return package.parent
+
+
+def scale(wheels: dict[str, Path], scratch: Path, rounds: int) -> None:
+    modes = {"local": "", "global": "import sys\nsys.setdlopenflags(0x102)\n"}
+    inputs = {
+        f"{count:,} modules, {mode}": many_modules(scratch, count, preamble)
+        for mode, preamble in modes.items()
+        for count in (100, 1000)
+    }
+    inputs["site-packages of all the wheels above"] = site = scratch / "site-packages"
+    for wheel in wheels.values():
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(site)
+    print("| Input | Audit | Memory |\n|---|--:|--:|")
+    for title, folder in inputs.items():
+        (cost,) = best([["check-dup-symbols", folder]], rounds)
+        print(f"| {title} | {cost.seconds:.2f} s | {cost.megabytes:.0f} MB |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--no-auditwheel", action="store_true", help="it takes minutes")
+    arguments = parser.parse_args()
+    lines = (ROOT / "wheels/benchmark.txt").read_text().splitlines()
+    wheels = {pin: download(pin) for pin in lines if not pin.startswith("#")}
+    with tempfile.TemporaryDirectory() as scratch:
+        compare(wheels, Path(scratch), arguments.rounds, not arguments.no_auditwheel)
+        scale(wheels, Path(scratch), arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()
