@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .dynamic import Dynamic
 from .header import HEADER_BYTES, Header, MalformedElfError, read_header
-from .image import Image
+from .image import PAGE, Image
 from .relocations import Relocations
 from .symbols import Symbols, read_dynamic_symbols
 
@@ -74,7 +74,7 @@ def mapped_length(head: bytes) -> int | None:
     if table.stop > len(head):
         return None
     segments = header.segments(head[table.start : table.stop])
-    return max((segment.offset + segment.file_size for segment in segments), default=None)
+    return max((segment.offset + segment.file_size + PAGE for segment in segments), default=None)
 
 
 def open_image(path: Path, size: int) -> Image:

@@ -12,6 +12,7 @@ from typing import Literal, cast
 
 from .header import Header, MalformedElfError, Section, Segment
 
+PAGE = 4096
 _CHUNK = 1 << 20
 _OVERLAP = 256  # longer than any text we search for, so that none is lost between chunks
 _NATIVE_ORDER = "<" if sys.byteorder == "little" else ">"
@@ -34,6 +35,11 @@ class Image:
     def offset(self, address: int) -> int | None:
         for segment in self.loaded:
             if 0 <= address - segment.address < segment.file_size:
+                return address - segment.address + segment.offset
+        # The loader maps whole pages, and patchelf leaves tables in the rest of the last one.
+        for segment in self.loaded:
+            end = segment.address + segment.file_size
+            if segment.file_size == segment.memory_size and 0 <= address - end < -end % PAGE:
                 return address - segment.address + segment.offset
         return None
 

@@ -66,7 +66,6 @@ class Component:
 @dataclass(frozen=True)
 class SystemUse:
     soname: str
-    stateful: dict[str, str]
     shared_unique: str = ""
 
 
@@ -80,6 +79,7 @@ class Library:
     unique_registries: str = ""
     stable_abi: bool = False  # one build can stand in for another, if it does so whole
     mostly_inline: bool = False
+    stateful: dict[str, str] = field(default_factory=dict)  # functions that work on one state
     copy: CopySigns | None = None
     registry: Registry | None = None
     system: SystemUse | None = None
@@ -97,6 +97,10 @@ class Library:
         scopes = "|".join(map(scope_pattern, self.namespaces))
         patterns = (scopes and f"{BEFORE_SCOPE}(?:{scopes})", self.c_names)
         return compiled("|".join(filter(None, patterns))).match
+
+    def part_of(self, symbol: str) -> str:
+        """The stateful part that `symbol` belongs to, or ''."""
+        return next((part for part, names in self.stateful.items() if matches(names, symbol)), "")
 
     def component_of(self, symbol: str) -> Component:
         path = scope_path(symbol)
@@ -146,5 +150,4 @@ def system_use(soname: str) -> Library | None:
 def stateful_part(soname: str, symbol: str) -> str:
     """The part of a system library whose state `symbol` works on, or ''."""
     library = system_use(soname)
-    parts = library.system.stateful if library and library.system else {}
-    return next((part for part, pattern in parts.items() if matches(pattern, symbol)), "")
+    return library.part_of(symbol) if library else ""

@@ -51,7 +51,8 @@ class Recorder:
     handlers: list[set[str]] = field(default_factory=list)  # what enclosing `try`s catch
     possible_failures: list[str] = field(default_factory=list)
     line: int = 0
-    steps: int = 0
+    steps: int = 0  # expressions evaluated
+    statement_start: int = 0  # `steps` when the current top-level statement began
 
     @property
     def site(self) -> str:

@@ -31,6 +31,7 @@ from .values import (
 
 MOST_CALL_DEPTH = 12
 MOST_STEPS = 100_000  # expressions for one module; past that, calls and loops are not followed
+_QUICK_LOOK = 100  # expressions for one statement, in functions that lead to no loader call
 _MOST_NESTED_MODULES = 12
 _OPENERS = {
     *(f"ctypes.{name}" for name in ("CDLL", "PyDLL", "cdll.LoadLibrary", "pydll.LoadLibrary")),
@@ -55,6 +56,7 @@ class Interpreter(Executor):
         self._scopes: dict[str, Scope | None] = {}
         self._events: dict[str, list[Event]] = {}
         self._is_generator = functools.cache(_has_yield)
+        self._imports = functools.cache(_has_import)
         self._yield_handlers: list[Callable[[Value], None]] = []
         self._nesting = 0
         self.recorder = Recorder(index, self._tree)
@@ -90,6 +92,7 @@ class Interpreter(Executor):
         self._events[scope.key] = self.recorder.events
         self._nesting += 1
         for statement in tree.body:
+            self.recorder.statement_start = self.recorder.steps
             try:
                 self.run([statement], scope)
             except Jump as jump:
@@ -264,7 +267,7 @@ class Interpreter(Executor):
     def _call_function(
         self, function: Function, args: list[Value], keywords: dict[str, Value]
     ) -> Value:
-        if len(self.recorder.callers) > MOST_CALL_DEPTH or self.recorder.steps > MOST_STEPS:
+        if not self._is_worth_following(function):
             return UNKNOWN
         node = function.node
         scope = Scope(
@@ -284,6 +287,16 @@ class Interpreter(Executor):
 
         inside(function.within)
         return either(results)
+
+    def _is_worth_following(self, function: Function) -> bool:
+        recorder = self.recorder
+        if len(recorder.callers) > MOST_CALL_DEPTH or recorder.steps > MOST_STEPS:
+            return False
+        spent = recorder.steps - recorder.statement_start
+        if function.scope.key in self._steering or recorder.callers[-1] in self._steering:
+            return spent < MOST_STEPS // 10
+        # Anything else can only compute a condition, or import something.
+        return spent < (_QUICK_LOOK * 10 if self._imports(function.node) else _QUICK_LOOK)
 
     def _parameters(
         self, function: Function, args: list[Value], keywords: dict[str, Value]
@@ -322,6 +335,14 @@ class Interpreter(Executor):
             early, self.early_returns = self.early_returns, outer_returns
         settled = bool(results) and all(certainty is Certainty.UNLIKELY for _, certainty in early)
         return either(results + [value for value, _ in early], settled)
+
+
+def _has_import(function: ast.AST) -> bool:
+    return any(
+        isinstance(node, ast.Import | ast.ImportFrom)
+        or getattr(node, "attr", getattr(node, "id", "")) in ("import_module", "__import__")
+        for node in ast.walk(function)
+    )
 
 
 def _has_yield(function: ast.FunctionDef) -> bool:

@@ -235,27 +235,35 @@ class Executor(Evaluator):
         handlers = [(_exception_names(handler.type), handler.body) for handler in node.handlers]
         failures = self.recorder.possible_failures
         known = len(failures)
+
+        def if_a_package_is_absent() -> list[tuple[list[ast.stmt], Certainty]]:
+            # Whether a package outside the inputs is installed, the inputs cannot tell.
+            ways = [
+                (body, Certainty.MAYBE)
+                for names, body in handlers
+                if any(catches(names, kind) for kind in failures[known:])
+            ]
+            if ways:
+                del failures[known:]
+            return [way for way in ways if not isinstance(way[0][-1], ast.Raise)]
+
         try:
-            try:
-                caught = {name for names, _ in handlers for name in names}
-                self.guarded(caught, partial(self.run, node.body, scope))
-            except Raised as raised:
-                body = next((body for names, body in handlers if catches(names, raised.kind)), None)
-                if body is None:
-                    raise
-                self.run(body, scope)
-            else:
-                # Whether a package outside the inputs is installed, the inputs cannot tell.
-                ways = [
-                    (body, Certainty.MAYBE)
-                    for names, body in handlers
-                    if any(catches(names, kind) for kind in failures[known:])
-                ]
-                if ways:
-                    del failures[known:]
-                only_raise = all(isinstance(body[-1], ast.Raise) for body, _ in ways)
-                sure = Certainty.SURE if only_raise else Certainty.MAYBE
-                self._fork([*ways, (node.orelse, sure)], scope)
+            caught = {name for names, _ in handlers for name in names}
+            self.guarded(caught, partial(self.run, node.body, scope))
+        except Raised as raised:
+            body = next((body for names, body in handlers if catches(names, raised.kind)), None)
+            if body is None:
+                raise
+            self.run(body, scope)
+        except Jump as jump:
+            if not (ways := if_a_package_is_absent()):
+                raise
+            if jump.kind is ast.Return:
+                self.early_returns.append((jump.value, Certainty.MAYBE))
+            self._fork(ways, scope)
+        else:
+            ways = if_a_package_is_absent()
+            self._fork([*ways, (node.orelse, Certainty.MAYBE if ways else Certainty.SURE)], scope)
         finally:
             self.run(node.finalbody, scope)
 

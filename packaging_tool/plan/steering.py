@@ -12,10 +12,13 @@ from dataclasses import dataclass, field
 from .modules import ModuleIndex
 
 _LOADER_WORDS = frozenset(
-    {
-        *("setdlopenflags", "getdlopenflags", "dlopen", "_dlopen", "ctypeslib"),
-        *("CDLL", "PyDLL", "cdll", "pydll"),
-    }
+    ("setdlopenflags", "getdlopenflags", "dlopen", "_dlopen", "CDLL", "PyDLL", "cdll", "pydll")
+)
+# Modules between a loader call and the import that leads to it. A helper that can only load
+# locally is followed for one: missing its caller leaves a library unloaded, but no mode wrong.
+MOST_HOPS = 4
+_CHOOSES_A_MODE = re.compile(
+    rb"setdlopenflags|RTLD_[GD]|(?:DLL|dlopen)\((?:[^()]|\([^()]*\)){0,200},"
 )
 _HINTS = (b"dlopen", b"ctypes", b"CDLL")
 _AT_IMPORT = ""  # in place of a name: a statement that runs when its module is imported
@@ -40,29 +43,33 @@ class Steering:
 
 def find_steering(index: ModuleIndex, tree: Callable[[str], ast.Module | None]) -> Steering:
     texts = {key: index.text(key) for key in index.sources}
-    pending = {
-        key: set(_LOADER_WORDS)
+    # For each module: the names that lead to a loader call, and how much further to follow them.
+    pending = [
+        (key, words, MOST_HOPS if _CHOOSES_A_MODE.search(text) else 1)
         for key, text in texts.items()
-        if any(hint in text for hint in _HINTS) and _mentions(text, _LOADER_WORDS)
-    }
+        if any(hint in text for hint in _HINTS) and _mentions(text, words := _loader_words(text))
+    ]
     steering = Steering()
     followed: set[tuple[str, str]] = set()
-    while pending:
-        key, words = pending.popitem()
+    for key, words, hops in pending:
         module = tree(key)
-        if module is None or not (offered := _helpers(module, texts[key], words)):
+        if not module or not (offered := _helpers(module, texts[key], words)):
             continue
         steering.modules.add(key)
-        if _AT_IMPORT in offered:
-            steering.active.add(key)
-        names = {name for name in offered - {_AT_IMPORT} if (key, name) not in followed}
+        steering.active.update([key] * (_AT_IMPORT in offered))
+        names = {name for name in offered - {_AT_IMPORT} if hops and (key, name) not in followed}
         followed.update((key, name) for name in names)
-        stem = key.rpartition("/")[2].encode()
+        stem = key.rpartition("/")[2]
         for other, text in texts.items() if names else ():
-            may_import_it = other.startswith(f"{key}/") or stem in text
+            may_import_it = other.startswith(f"{key}/") or _mentions(text, [stem])
             if may_import_it and other != key and _mentions(text, names):
-                pending.setdefault(other, set()).update(names)
+                passes_on = index.is_package(other) and hops == 1  # a re-export is no step
+                pending.append((other, names, hops - 1 + (passes_on and key.startswith(other))))
     return steering
+
+
+def _loader_words(text: bytes) -> set[str]:
+    return {*_LOADER_WORDS, *["load_library"] * (b"ctypeslib" in text)}  # numpy's
 
 
 def _mentions(text: bytes, words: Iterable[str]) -> bool:
@@ -89,10 +96,15 @@ def _helpers(module: ast.Module, text: bytes, words: set[str]) -> set[str]:
     return helpers
 
 
-def _uses(node: ast.AST, words: set[str]) -> bool:
-    fields = (getattr(one, key, None) for one in ast.walk(node) for key in ("id", "attr", "name"))
-    is_getattr = (isinstance(one, ast.Constant) and one.value in words for one in ast.walk(node))
-    return not words.isdisjoint(fields) or any(is_getattr)
+def _uses(tree: ast.AST, words: set[str]) -> bool:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(id=word) | ast.Attribute(attr=word) | ast.alias(name=word):
+                if word in words:
+                    return True
+            case ast.Constant(value=str(word)) if word in words and word in _LOADER_WORDS:
+                return True  # as in getattr(sys, "setdlopenflags")
+    return False
 
 
 def _effects(node: ast.AST, words: set[str]) -> set[str]:
@@ -100,15 +112,24 @@ def _effects(node: ast.AST, words: set[str]) -> set[str]:
     match node:
         case ast.ImportFrom(names=aliases):
             return {one.asname or one.name for one in aliases if one.name in words} - _LOADER_WORDS
-        case ast.FunctionDef(name=name) | ast.ClassDef(name=name) if _uses(node, words):
-            members = node.body if isinstance(node, ast.ClassDef) else []
-            runs_now = [one for one in members if not isinstance(one, ast.FunctionDef)]
-            is_active = any(_uses(one, words) for one in (*node.decorator_list, *runs_now))
+        case ast.FunctionDef(name=name) if _uses(node, words):
+            is_active = any(_uses(one, words) for one in node.decorator_list)
             return {name, _AT_IMPORT} if is_active else {name}
+        case ast.ClassDef(name=name):
+            # A method is followed by its own name, or a large class would make all its users count.
+            found = {one for member in node.body for one in _effects(member, words)}
+            is_implicit = any(one.startswith("__") for one in found)
+            inherits = any(_uses(base, words) for base in node.bases)
+            return {one for one in found if not one.startswith("__")} | (
+                {name} if is_implicit or inherits else set()
+            )
+        case ast.If(test=ast.Compare(left=ast.Name(id="__name__"), ops=[ast.Eq()]), orelse=[]):
+            return set()
         case ast.If() | ast.Try() | ast.ExceptHandler():
             return {name for one in ast.iter_child_nodes(node) for name in _effects(one, words)}
         case ast.Assign(targets=[ast.Name(id="__all__")]):
             return set()
-        case ast.Assign(targets=[ast.Name(id=name)]) if _uses(node.value, words):
-            return {name, _AT_IMPORT}
+        case ast.Assign(targets=[ast.Name(id=name)], value=value) if _uses(value, words):
+            is_alias = not isinstance(value, ast.Call) or _uses(value.func, {"partial"})
+            return {name, _AT_IMPORT} if is_alias else {_AT_IMPORT}
     return {_AT_IMPORT} if _uses(node, words) else set()

@@ -44,6 +44,27 @@ class Context:
         for file in self.files:
             yield from self.knowledge.copies(file).values()
 
+    @functools.cached_property
+    def namesakes(self) -> dict[str, list[Binary]]:
+        """The files with each SONAME."""
+        files: dict[str, list[Binary]] = {}
+        for file in self.files:
+            if file.elf.soname:
+                files.setdefault(file.elf.soname, []).append(file)
+        return files
+
+    def are_different_builds(
+        self, one: Binary, other: Binary, library: Library | None, objects: list[str]
+    ) -> bool:
+        """A library that several wheels bundle is loaded once, and belongs to each of them."""
+
+        def twins(file: Binary) -> list[Binary]:
+            rest = (twin for twin in self.namesakes.get(file.elf.soname, ()) if twin is not file)
+            return [file, *(twin for twin in rest if self.knowledge.identical(twin.elf, file.elf))]
+
+        differ = self.knowledge.are_different_builds
+        return all(differ(a, b, library, objects) for a in twins(one) for b in twins(other))
+
     def loaded_as(self, scenario: Scenario, file: Binary, library: Library | None = None) -> str:
         return self.knowledge.describe(file, library) + scenario.how_loaded(file)
 

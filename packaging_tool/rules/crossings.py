@@ -15,7 +15,7 @@ _INTERPOSED_BY_DESIGN = re.compile(
     r"""_Z(n[wa][mj]|d[la]Pv) | PyInit_ | _(init|fini|end|edata|etext)$ | __(bss|data)_(start|end)
     | _*(bss_)?end_*$ | __(start|stop)_ | __(gmon|gcov|llvm_profile|[atm]san|ubsan|sanitizer)_
     | (__libc_|je_|tc_|mi_)?(malloc\w*|calloc|realloc(array)?|c?free(_sized)?|(posix_)?memalign
-      |aligned_alloc|p?valloc|mallinfo2?|mallopt|mmap(64)?|munmap|sbrk)$""",
+      |aligned_(m?alloc|free)|p?valloc|mallinfo2?|mallopt|mmap(64)?|munmap|sbrk)$""",
     re.VERBOSE,
 )
 
@@ -75,7 +75,9 @@ def _by_library(
 def _is_inline(symbol: Symbol, provider: Binary, library: Library | None) -> bool:
     """Whether every user of a header has its own definition of this, with one meaning."""
     if library and library.mostly_inline:
-        return symbol.binding != GLOBAL or not symbol.is_data or symbol.name.startswith("_ZT")
+        return (
+            symbol.binding != GLOBAL or not symbol.is_data or symbol.name.startswith(("_ZT", "_ZZ"))
+        )
     if symbol.binding == GLOBAL:
         return symbol.name.startswith(("_ZTI", "_ZTS"))
     if symbol.binding == UNIQUE or not symbol.name.startswith("_ZTV"):

@@ -1,12 +1,11 @@
 """A file's references leave its own copy of a library, or its bundled one, for another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..elf.names import demangled
-from ..elf.symbols import GLOBAL, TLS, Symbol
+from ..elf.symbols import TLS, Symbol
 from ..findings import Severity
 from ..inputs.model import Binary, Role
-from ..libraries.catalogue import library_of, stateful_part
 from ..libraries.routes import Hop
 from ..loader.process import Link
 from ..loader.scenario import Scenario
@@ -31,14 +30,14 @@ def _judge(
     home, provider, library = crossing.home, crossing.provider, crossing.library
     title = library.title if library else "a library"
     if home.role is Role.SYSTEM:
-        part = _split_system_part(link, crossing)
-        return (Severity.WARNING, f"{part} is split between two providers") if part else None
+        problem = f"{title}'s state is split between the system's copy and another"
+        return (Severity.WARNING, problem) if _is_split(link, crossing) else None
     if not crossing.strong:
         if library and library.copy and library.name in context.knowledge.copies(home):
             return Severity.NOTE, f"only templates and inline functions of {title} cross"
         return None
     data = [symbol for symbol in crossing.strong if symbol.is_data]
-    if not context.knowledge.are_different_builds(home, provider, library, [s.name for s in data]):
+    if not context.are_different_builds(home, provider, library, [s.name for s in data]):
         shares_state = library in context.routes.leaves(link.bindings) or any(
             _is_state(home, symbol) for symbol in data
         )
@@ -63,24 +62,19 @@ def _is_state(file: Binary, symbol: Symbol) -> bool:
 
 def _is_split(link: Link, crossing: Crossing) -> bool:
     """Whether some of the file's references to the library still reach its own build."""
-    if not crossing.library:
+    library, home = crossing.library, crossing.home
+    if not library:
         return False
-    if crossing.home is not link.file:
-        stayed = link.bindings.foreign.get(crossing.home, frozenset())
-        return any(library_of(name) is crossing.library for name in stayed)
-    symbols, moved = link.file.symbols, link.bindings.foreign[crossing.provider]
-    return crossing.library.stable_abi and any(
-        library_of(name) is crossing.library and symbols.definition(name).binding == GLOBAL
-        for name in symbols.interposable.keys() - moved
-    )
-
-
-def _split_system_part(link: Link, crossing: Crossing) -> str:
-    soname = crossing.home.name
-    moved = [symbol.name for symbol in crossing.strong] + crossing.inline
-    parts = {stateful_part(soname, name) for name in moved} - {""}
-    stayed = link.bindings.foreign.get(crossing.home, ()) if parts else ()
-    return min(parts.intersection(stateful_part(soname, name) for name in stayed), default="")
+    stayed: Iterable[str] = link.bindings.foreign.get(home, ())
+    if home is link.file:
+        moved = link.bindings.foreign[crossing.provider]
+        stayed = (name for name in home.symbols.interposable if name not in moved)
+    if not library.stable_abi:
+        return home is not link.file and any(map(library.owns, stayed))
+    # Builds with a stable ABI can serve side by side, unless both work on one state.
+    names = (*(symbol.name for symbol in crossing.strong), *crossing.inline)
+    parts = set(map(library.part_of, names)) - {""}
+    return bool(parts) and not parts.isdisjoint(map(library.part_of, stayed))
 
 
 def _clash(

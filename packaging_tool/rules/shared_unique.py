@@ -36,7 +36,7 @@ def check(context: Context) -> Iterator[Clash]:
     pairs: dict[tuple[Binary, Binary, Library | None], list[str]] = {}
     for (group, library), names in groups.items():
         for one, other in _pairs(group):
-            if context.knowledge.are_different_builds(one, other, library, names):
+            if context.are_different_builds(one, other, library, names):
                 pairs.setdefault((one, other, library), []).extend(names)
     for (one, other, library), names in pairs.items():
         hazards = {name: _hazard(pointers[one], one, name, library) for name in names}

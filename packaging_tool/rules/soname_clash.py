@@ -19,11 +19,8 @@ _RENAME = "give the library a name of its own, as `auditwheel repair` does for w
 
 def check(context: Context) -> Iterator[Clash]:
     yield from _system_names(context)
-    namesakes: dict[str, dict[Binary, None]] = {}
+    namesakes = {name: dict.fromkeys(files) for name, files in context.namesakes.items()}
     users: dict[tuple[str, Binary], dict[Binary, None]] = {}
-    for file in context.files:
-        if file.elf.soname:
-            namesakes.setdefault(file.elf.soname, {})[file] = None
     for scenario in context.scenarios:
         for link in scenario.fresh:
             for name, need in itertools.product(link.file.elf.needed, link.needs):

@@ -154,6 +154,18 @@ CASES = {
         "_a",
         f"try:\n    import pkg.absent\nexcept ImportError:\n    {SET}\nimport pkg._a",
     ),
+    "first that imports": (
+        "_a",
+        f"""
+        {SET}
+        for name in ['not_installed._a', 'pkg._a']:
+            try:
+                __import__(name, fromlist=['*'])
+                break
+            except ImportError:
+                pass
+        """,
+    ),
     "needless fallback": (
         None,
         f"try:\n    import json\nexcept ImportError:\n    {SET}\nimport pkg._a",

@@ -48,6 +48,17 @@ def test_intended_interposition_and_inline_code_are_harmless(site, source):
     assert site.real_bindings("import left, right")
 
 
+@pytest.mark.parametrize(("taken", "severity"), [(2, "warning"), (1, "error")])
+def test_a_stable_abi_may_be_replaced_whole_but_not_in_half(site, taken, severity):
+    functions = [f'extern "C" int {name}() {{ return %d; }}' for name in ("inflate", "inflateEnd")]
+    site.module("left/_a.so", "".join(one % 1 for one in functions[:taken]))
+    uses = "static int x = inflate() + inflateEnd();"
+    site.module("right/_b.so", "".join(one % 2 for one in functions) + uses)
+    finding = only(neighbours(site, True), "mixed-copies")
+    assert len(site.real_bindings("import left, right")) == taken
+    assert (finding.library, finding.severity) == ("zlib", severity)
+
+
 def test_a_project_may_override_its_own_library(site):
     site.library("pkg/libx.so", "int hook() { return 1; } int x = hook();")
     site.module("pkg/_a.so", "int hook() { return 2; }", needs=["pkg/libx.so"])
@@ -126,6 +137,23 @@ def test_copies_that_differ_only_by_patching_are_one_library(site):
     succeed(SCRIPTS / "patchelf", "--set-rpath", "$ORIGIN/elsewhere", site / "right/libsolver.so.1")
     assert verdicts(neighbours(site), "note") == set()
     assert site.python("import left, right").returncode == 0
+
+
+def test_a_library_that_two_wheels_bundle_belongs_to_both(site):
+    for package in ("left", "right"):
+        site.library(f"{package}/libold.so", "int join() { return 1; }")
+    site.module("left/_a.so", needs=["left/libold.so"])
+    site.library("right/libnew.so", "int join() { return 2; }")
+    site.library(
+        "right/libuser.so", "int join(); static int x = join();", needs=["right/libold.so"]
+    )
+    site.module("right/_b.so", needs=["right/libnew.so", "right/libuser.so"])
+    site.package("left", "from . import _a")
+    site.package("right", "import left, sys\nsys.setdlopenflags(2)\nfrom . import _b")
+    assert site.real_bindings("import right") == {
+        ("right/libuser.so", "_Z4joinv", "right/libnew.so")
+    }
+    assert verdicts(audit(site.wheels())) == set()
 
 
 def test_a_system_library_under_the_systems_name(site):
