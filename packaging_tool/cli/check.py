@@ -1,7 +1,6 @@
 """`check-dup-symbols`."""
 
 import argparse
-import gc
 import importlib
 import sys
 import tempfile
@@ -76,7 +75,6 @@ def run(arguments: argparse.Namespace) -> int:
     sys.stdout.write(
         _render(report, settings.format, arguments.verbose or fail_on is Severity.NOTE)
     )
-    gc.freeze()  # freeing the model, object by object, would only delay the exit
     return int(report.fails(fail_on))
 
 

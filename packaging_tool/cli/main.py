@@ -67,6 +67,8 @@ def _run(name: str, program: str, arguments: Sequence[str]) -> int:
     try:
         status: int = command.run(options)
         sys.stdout.flush()
+        if "lief" not in sys.modules:  # which would report its objects as leaked
+            gc.freeze()  # freeing the model, object by object, would only delay the exit
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CANNOT_RUN
@@ -88,7 +90,7 @@ def _complain(program: str, message: str) -> int:
 
 def _tune_for_one_short_job() -> None:
     # Symbol tables and syntax trees are millions of objects that live until the end.
-    gc.set_threshold(1_000_000)
+    gc.disable()
     # A thread that inflates needs the interpreter lock back after every chunk.
     sys.setswitchinterval(0.0001)
     # Unwinding removes the temporary files, which dying of the signal would not.

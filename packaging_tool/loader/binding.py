@@ -1,14 +1,15 @@
 """Which definition each reference finds, given the order in which files are searched."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..elf.hashed import common
+from ..elf.hashed import HashedNames, common
 from ..elf.symbols import Version
 from ..inputs.model import Binary, Role
 from ..tracing import span
 
+_SHORT_SCOPE = 32
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -43,12 +44,32 @@ class Binder:
     def __init__(self, musl: bool) -> None:
         self.musl = musl
         self._offers: dict[Binary, dict[Binary, frozenset[str]]] = {}
+        self._indexed: set[Binary] = set()
+        self._always_asked: set[Binary] = set()
+        self._exporters: dict[str, list[Binary]] = {}
         self._bound = functools.cache(self._bind)
         self.redirected = functools.cache(Bindings.redirected)
 
-    def bind(self, file: Binary, scope: Iterable[Binary]) -> Bindings:
+    def bind(self, file: Binary, scope: Sequence[Binary]) -> Bindings:
+        if len(scope) > _SHORT_SCOPE:
+            scope = list(filter(self._likely_providers(file, scope).__contains__, scope))
         relevant = (other for other in scope if other is file or self.offered(file, other))
         return self._bound(file, tuple(dict.fromkeys(relevant)))
+
+    def _likely_providers(self, file: Binary, scope: Sequence[Binary]) -> set[Binary]:
+        """Found by name, so that a thousand global modules do not each ask all the others."""
+        for other in set(scope) - self._indexed:
+            self._indexed.add(other)
+            if isinstance(other.symbols.exports, HashedNames) or other.symbols.stubs:
+                self._always_asked.add(other)
+            else:
+                for name in other.symbols.exports:
+                    self._exporters.setdefault(name, []).append(other)
+        symbols = file.symbols
+        if isinstance(symbols.interposable, HashedNames):
+            return self._indexed
+        exporters = (self._exporters.get(n, ()) for n in (*symbols.imports, *symbols.interposable))
+        return self._always_asked.union([file], *exporters)
 
     def offered(self, file: Binary, provider: Binary) -> frozenset[str]:
         """The references of `file` that `provider` would satisfy."""

@@ -4,10 +4,12 @@ Text search only ever rules a file out. What a file does is decided from its syn
 """
 
 import ast
+import itertools
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .modules import ModuleIndex
 
@@ -17,10 +19,15 @@ _LOADER_WORDS = frozenset(
 # Modules between a loader call and the import that leads to it. A helper that can only load
 # locally is followed for one: missing its caller leaves a library unloaded, but no mode wrong.
 MOST_HOPS = 4
+MOST_INDIRECT = 16  # modules examined beyond the helpers' direct callers
 _CHOOSES_A_MODE = re.compile(
     rb"setdlopenflags|RTLD_[GD]|(?:DLL|dlopen)\((?:[^()]|\([^()]*\)){0,200},"
+    rb"(?!\s*(?:use_|winmode|(?:mode=)?[\w.]*RTLD_LOCAL|\)))"
 )
 _HINTS = (b"dlopen", b"ctypes", b"CDLL")
+_CLASS_NAME = re.compile(r"_*[A-Z][a-z](?!DLL)")
+_SMALL_CLASS = 8  # methods
+_IMPLICIT_METHODS = ("__init__", "__new__", "__enter__", "__exit__")
 _AT_IMPORT = ""  # in place of a name: a statement that runs when its module is imported
 
 
@@ -41,30 +48,44 @@ class Steering:
     active: set[str] = field(default_factory=set)  # those that may do so when imported
 
 
+class _Lead(NamedTuple):
+    key: str
+    words: set[str]  # the names in it that lead to a loader call
+    hops: int  # how many modules further to follow it
+
+
 def find_steering(index: ModuleIndex, tree: Callable[[str], ast.Module | None]) -> Steering:
     texts = {key: index.text(key) for key in index.sources}
-    # For each module: the names that lead to a loader call, and how much further to follow them.
-    pending = [
-        (key, words, MOST_HOPS if _CHOOSES_A_MODE.search(text) else 1)
+    seeds = [
+        _Lead(key, words, MOST_HOPS if _CHOOSES_A_MODE.search(text) else 1)
         for key, text in texts.items()
         if any(hint in text for hint in _HINTS) and _mentions(text, words := _loader_words(text))
     ]
     steering = Steering()
     followed: set[tuple[str, str]] = set()
-    for key, words, hops in pending:
-        module = tree(key)
-        if not module or not (offered := _helpers(module, texts[key], words)):
-            continue
-        steering.modules.add(key)
-        steering.active.update([key] * (_AT_IMPORT in offered))
-        names = {name for name in offered - {_AT_IMPORT} if hops and (key, name) not in followed}
+
+    def examine(lead: _Lead) -> Iterator[_Lead]:
+        key, module = lead.key, tree(lead.key)
+        if not module:
+            return
+        offered = local = _helpers(module, texts[key], lead.words, large_classes=False)
+        if lead in seeds and b"class " in texts[key]:
+            local = _helpers(module, texts[key], lead.words, large_classes=True)
+        steering.modules.update([key] * bool(local))
+        steering.active.update([key] * (_AT_IMPORT in local))
+        names = {name for name in offered - {_AT_IMPORT} if (key, name) not in followed}
         followed.update((key, name) for name in names)
         stem = key.rpartition("/")[2]
-        for other, text in texts.items() if names else ():
+        for other, text in texts.items() if names and lead.hops else ():
             may_import_it = other.startswith(f"{key}/") or _mentions(text, [stem])
             if may_import_it and other != key and _mentions(text, names):
-                passes_on = index.is_package(other) and hops == 1  # a re-export is no step
-                pending.append((other, names, hops - 1 + (passes_on and key.startswith(other))))
+                is_re_export = index.is_package(other) and key.startswith(f"{other}/")
+                yield _Lead(other, names, lead.hops - (not is_re_export))
+
+    callers = [caller for seed in seeds for caller in examine(seed)]
+    indirect = [lead for caller in callers for lead in examine(caller)]
+    for lead in itertools.islice(indirect, MOST_INDIRECT):
+        indirect += examine(lead)
     return steering
 
 
@@ -77,7 +98,7 @@ def _mentions(text: bytes, words: Iterable[str]) -> bool:
     return any(re.search(rb"%b\b(?<!\w%b)" % (word, word), text) for word in present)
 
 
-def _helpers(module: ast.Module, text: bytes, words: set[str]) -> set[str]:
+def _helpers(module: ast.Module, text: bytes, words: set[str], large_classes: bool) -> set[str]:
     """The top-level names through which one of `words` is reached."""
     lines = text.splitlines()
     statements = []
@@ -90,7 +111,7 @@ def _helpers(module: ast.Module, text: bytes, words: set[str]) -> set[str]:
         found: set[str] = set()
         for statement, source in statements:
             if _mentions(source, fresh):
-                found |= _effects(statement, fresh)
+                found |= _effects(statement, fresh, large_classes)
         fresh = found - helpers - {_AT_IMPORT}
         helpers |= found
     return helpers
@@ -107,7 +128,7 @@ def _uses(tree: ast.AST, words: set[str]) -> bool:
     return False
 
 
-def _effects(node: ast.AST, words: set[str]) -> set[str]:
+def _effects(node: ast.AST, words: set[str], large_classes: bool) -> set[str]:
     """The names that a statement binds to something that reaches `words`."""
     match node:
         case ast.ImportFrom(names=aliases):
@@ -116,20 +137,25 @@ def _effects(node: ast.AST, words: set[str]) -> set[str]:
             is_active = any(_uses(one, words) for one in node.decorator_list)
             return {name, _AT_IMPORT} if is_active else {name}
         case ast.ClassDef(name=name):
-            # A method is followed by its own name, or a large class would make all its users count.
-            found = {one for member in node.body for one in _effects(member, words)}
-            is_implicit = any(one.startswith("__") for one in found)
+            # One method of a large class would make all the class's users count.
+            found = {one for member in node.body for one in _effects(member, words, large_classes)}
+            is_small = sum(isinstance(one, ast.FunctionDef) for one in node.body) <= _SMALL_CLASS
             inherits = any(_uses(base, words) for base in node.bases)
-            return {one for one in found if not one.startswith("__")} | (
-                {name} if is_implicit or inherits else set()
-            )
+            is_implicit = inherits or not found.isdisjoint(_IMPLICIT_METHODS)
+            counts = is_implicit or (bool(found) and (is_small or large_classes))
+            return (found & {_AT_IMPORT}) | ({name} if counts else set())
         case ast.If(test=ast.Compare(left=ast.Name(id="__name__"), ops=[ast.Eq()]), orelse=[]):
             return set()
         case ast.If() | ast.Try() | ast.ExceptHandler():
-            return {name for one in ast.iter_child_nodes(node) for name in _effects(one, words)}
+            return {
+                name
+                for one in ast.iter_child_nodes(node)
+                for name in _effects(one, words, large_classes)
+            }
         case ast.Assign(targets=[ast.Name(id="__all__")]):
             return set()
         case ast.Assign(targets=[ast.Name(id=name)], value=value) if _uses(value, words):
-            is_alias = not isinstance(value, ast.Call) or _uses(value.func, {"partial"})
+            makers = {"partial", *(word for word in words if _CLASS_NAME.match(word))}
+            is_alias = not isinstance(value, ast.Call) or _uses(value.func, makers)
             return {name, _AT_IMPORT} if is_alias else {_AT_IMPORT}
     return {_AT_IMPORT} if _uses(node, words) else set()

@@ -45,6 +45,14 @@ def test_random_graphs(site, seed):
     assert_same(site, [(rng.choice(built), rng.choice([*MODES, "global"])) for _ in range(5)])
 
 
+def test_a_long_global_scope(site):
+    names = [f"lib{n}.so" for n in range(40)]
+    for n, name in enumerate(names):
+        source = f"int v{n}, v{n // 2}_2; extern int v{n // 3}; int *p{n}[] = {{&v{n // 3}, &v{n // 2}_2}};"
+        site.library(name, source, compiler="gcc")
+    assert len(assert_same(site, [(name, "global") for name in names])) == 59
+
+
 @pytest.mark.parametrize(("tags", "found"), [("disable", True), ("enable", False)])
 def test_rpath_is_inherited_and_runpath_is_not(site, tags, found):
     leaf = site.library("libs/libleaf.so", "int leaf;")

@@ -101,6 +101,19 @@ CASES = {
             "tools/impl.py": MANAGER,
         },
     ),
+    "method elsewhere": (
+        "libcore",
+        "from . import ordinary",
+        {
+            "ordinary.py": "from .tools import loader\nloader.load('libcore.so')",
+            "tools.py": f"""
+                class Loader:
+                    def load(self, name):
+                        ctypes.CDLL(os.path.join({HERE}, name), os.RTLD_GLOBAL)
+                loader = Loader()
+                """,
+        },
+    ),
     "manager class": (
         "_a",
         f"""
