@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from elftools.construct.core import ConstructError
 from elftools.elf.structs import ELFStructs
 
+from ..errors import InputError
+
 MAGIC = b"\x7fELF"
 HEADER_BYTES = 64
 _EXECUTABLE, _WRITABLE = 1, 2
 
 
-class MalformedElfError(Exception):
+class MalformedElfError(InputError):
     """Raised without a file name; whoever knows the name adds it."""
 
 

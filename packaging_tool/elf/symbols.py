@@ -160,6 +160,8 @@ class _Rows:
         return name, number > _HIDDEN_VERSION + _FIRST_VERSION
 
     def __call__(self, index: int, name: str = "") -> Symbol:
+        if index >= self.count:
+            raise MalformedElfError("a relocation names a symbol that does not exist")
         row = self._row.unpack_from(self._data, index * self._row.size)
         if self._wide:
             _, info, other, section, address, size = row

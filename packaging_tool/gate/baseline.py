@@ -7,6 +7,7 @@ from pathlib import Path
 from ..atomic import replacing
 from ..errors import ConfigError
 from ..findings import Finding, Report, Severity
+from ..rules import RULE_NAMES
 from ..tables import Table, read_text
 
 VERSION = 1
@@ -45,7 +46,8 @@ def read_baseline(path: Path) -> Baseline:
         severity = entry.choice("severity", list(Severity), "severity") or entry.required(
             "severity"
         )
-        known = baseline.setdefault((entry.required("rule"), entry.get("subject", "")), [])
+        rule = entry.choice("rule", RULE_NAMES, "rule") or entry.required("rule")
+        known = baseline.setdefault((rule, entry.get("subject", "")), [])
         known.append((frozenset(entry.strings("files")), Severity(severity)))
     return baseline
 

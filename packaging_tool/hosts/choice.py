@@ -1,26 +1,26 @@
 """Judge every shared object as a host, and rank the safe ones."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..elf.hashed import common
-from ..elf.names import demangled
 from ..elf.symbols import Symbol, read_link_symbols
 from ..errors import InputError
 from ..inputs.environments import environments
 from ..inputs.model import Binary, Progress, Role, reading
 from ..inputs.reader import Paths, open_inputs
-from ..libraries.catalogue import library_of, matches
+from ..libraries.catalogue import Library
 from ..libraries.knowledge import Knowledge
 from ..loader.model import Model
-from ..loader.process import Link
+from ..loader.scenario import Scenario
 from ..loader.simulate import check_sequence, exact, simulate
 from ..plan.steps import Import, Load
 from ..rules.wording import running, some
 from .needs import Needs, read_needs
-from .supply import supplies
+from .reach import repeated, unreachable
+from .supply import Supply, supplies
 from .what_if import meetings
 
 
@@ -101,101 +101,63 @@ class _Judge:
 
     def candidate(self, host: Binary) -> Candidate:
         candidate = Candidate(host.name)
-        scenario = self._import
-        if scenario.has([host]):
-            candidate.reasons.append(f"{self._importing} loads it")
-        else:
-            remedy = "import it" if host.entry_points else "load it, or link it into a module,"
-            candidate.rule_out(
-                f"{self._importing} does not load it", f"{remedy} in {self._importing}"
-            )
-            later = (one for one in self._model.loading(host) if one.python)
-            scenario = next(later, None) or self._model.loading(host)[0]
-        link = scenario.process.links[host]
-        for reason, remedy in self._registry_problems(host, scenario.process.links):
-            candidate.rule_out(reason, remedy)
-        cost = risks = 0
-        for supply in supplies(host, list(link.needs), self._needs, self._knowledge, self._linked):
-            candidate.reasons.append(str(supply))
-            cost += supply.cost
-            library, registry = supply.library, supply.library.registry
-            writes = (
-                registry
-                and registry.reader_text
-                and any(
-                    matches(registry.route[0], name)
-                    for name in self._needs.bundled.get(library, ())
-                )
-            )
-            if writes and supply.is_new_copy and (reader := self._holder_of(library.name)):
-                reason = (
-                    f"the pass would register with its new {library.title}, not {reader.name}'s"
-                )
-                candidate.rule_out(reason, f"have it share {reader.name}'s {library.title}")
-            if not supply.added:
-                continue
-            hides = self._hides(host.name)
-            for aborts, reason in meetings(
-                self._model, host, supply, hides, self._knowledge, self._linked
-            ):
-                if aborts:
-                    remedy = f"hide its {library.title} with a version script (--hide-new-copy)"
-                    candidate.rule_out(reason, remedy)
-                else:
-                    candidate.reasons.append(reason)
-                    risks += 1
+        process = self._check_loading(host, candidate).process
+        files, needs, linked = self._model.environment.binaries, self._needs, self._linked
+        missed = (unreachable(name, host, process, files, linked) for name in needs.others)
+        twice = repeated(needs.initialised, host, self._import.process, linked)
+        for obstacle in (*itertools.islice(filter(None, missed), 1), *twice):
+            candidate.rule_out(*obstacle)
+        direct = list(process.links[host].needs)
+        parts = supplies(host, direct, needs, self._knowledge, linked)
+        mixes = [self._check_supply(host, supply, candidate) for supply in parts]
         programs = [one for one in self._model.loading(host) if one.python is None]
         if programs:
             candidate.reasons.append(f"also loaded by {some([running(one) for one in programs])}")
-        elif any(file.elf.is_program for file in self._model.environment.binaries):
+        elif any(file.elf.is_program for file in files):
             candidate.reasons.append("no program links it")
-        candidate.cost = bool(risks), cost, len(programs)
+        candidate.cost = any(mixes), sum(supply.cost for supply in parts), len(programs)
         return candidate
 
-    def _holder_of(self, library: str) -> Binary | None:
-        files = self._import.process.links
-        return next((file for file in files if library in self._knowledge.copies(file)), None)
+    def _check_loading(self, host: Binary, candidate: Candidate) -> Scenario:
+        """A scenario that loads the host: the import, if it does."""
+        if self._import.has([host]):
+            candidate.reasons.append(f"{self._importing} loads it")
+            return self._import
+        verb = "import" if host.entry_points else "load"
+        candidate.rule_out(
+            f"{self._importing} does not load it", f"make {self._importing} {verb} it"
+        )
+        return min(self._model.loading(host), key=lambda scenario: scenario.python is None)
 
-    def _defines(self, file: Binary, name: str) -> bool:
-        symbol = self._linked(file).get(name)
-        return name in file.symbols.exports or bool(symbol and symbol.defined)
-
-    def _registry_problems(
-        self, host: Binary, links: Mapping[Binary, Link]
-    ) -> Iterator[tuple[str, str]]:
-        """Why the registration would reach its registry never, or twice."""
-        files = self._model.environment.binaries
-        for name in self._needs.others:
-            exporters = [f for f in files if name in f.symbols.exports and not f.elf.is_program]
-            visible = next((f for f in links[host].scope if name in f.symbols.exports), None)
-            private = name not in host.symbols.exports and self._defines(host, name)
-            reached = host if private else visible
-            readers = (one for one in links.values() if name in one.file.symbols.imports)
-            used = {one.bindings.provider(name) for one in readers} - {None}
-            used = used or {file for file in exporters if private and file in links}
-            what = demangled(name)
-            if reached is None and exporters:
-                yield (
-                    f"it cannot see {what} in {exporters[0].name}",
-                    f"link it against {exporters[0].name}",
+    def _check_supply(self, host: Binary, supply: Supply, candidate: Candidate) -> bool:
+        """Returns whether what it adds would mix with another copy, short of an abort."""
+        candidate.reasons.append(str(supply))
+        if not supply.added:
+            return False
+        title, mixes = supply.library.title, False
+        if supply.is_new_copy and (reader := self._reader_of(supply.library)):
+            reason = f"the pass would register with its new {title}, not {reader.name}'s"
+            candidate.rule_out(reason, f"have it share {reader.name}'s {title}")
+        hides = self._hides(host.name)
+        for aborts, reason in meetings(
+            self._model, host, supply, hides, self._knowledge, self._linked
+        ):
+            if aborts:
+                candidate.rule_out(
+                    reason, f"hide its {title} with a version script (--hide-new-copy)"
                 )
-            elif reached is None and not library_of(name):
-                holder = next((file.name for file in files if self._defines(file, name)), "")
-                reason = f"{what} is hidden in {holder}" if holder else f"no input defines {what}"
-                yield reason, f"export {what} from a library that it links, or pass its archive too"
-            elif reached and used and reached not in used:
-                other = min(file.name for file in used if file)
-                reason = f"it would call {what} in {reached.name}, while others use {other}"
-                yield reason, f"have it take {what} from {other}"
             else:
-                continue
-            break
-        for file in self._import.process.links:
-            twice = sorted(common(self._needs.initialised, file.symbols.exports))
-            if twice and file is not host and not self._defines(host, twice[0]):
-                what = demangled(twice[0])
-                reason = f"{file.name} already holds {what}, whose initialisers would run twice"
-                yield reason, f"take that object from {file.name} instead of linking it again"
+                candidate.reasons.append(reason)
+                mixes = True
+        return mixes
+
+    def _reader_of(self, library: Library) -> Binary | None:
+        """The loaded copy that is meant, if the registration is with the library's own registry."""
+        registry, names = library.registry, self._needs.bundled.get(library, ())
+        if not registry or not registry.reader_text:
+            return None
+        files = self._import.process.links if registry.is_borrowed(names) else ()
+        return next((file for file in files if library.name in self._knowledge.copies(file)), None)
 
 
 def _link_symbols(file: Binary) -> Mapping[str, Symbol]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..findings import Report, Severity
-from ..rules.wording import megabytes
+from ..rules.wording import megabytes, some
 from . import summary
 from .escaping import line
 
@@ -32,8 +32,11 @@ def render(report: Report, notes: bool = False, colour: bool = False) -> str:
         hint = " Use --verbose to see notes." if len(shown) < len(report.findings) else ""
         lines.append(line(summary.checked(report)) + hint)
     if report.copies and not shown and not notes:
-        copies = dict.fromkeys(f"{c.file} ({c.library} {c.version or '?'})" for c in report.copies)
-        lines.append(line(f"Copies: {', '.join(copies)}."))
+        holders: dict[str, dict[str, None]] = {}
+        for copy in report.copies:
+            holders.setdefault(f"{copy.library} {copy.version or '?'}", {})[copy.file] = None
+        copies = (f"{library} in {some(list(files))}" for library, files in holders.items())
+        lines.append(line(f"Copies: {'; '.join(copies)}."))
     return "\n".join(lines) + "\n"
 
 

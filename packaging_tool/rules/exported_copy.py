@@ -1,6 +1,7 @@
 """A static copy is exported, so that a neighbour loaded globally will mix with it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..findings import Severity
 from ..inputs.model import Binary, Role
@@ -8,8 +9,18 @@ from ..libraries.copies import LibraryCopy
 from .clash import Clash, Context
 from .wording import count, hide_advice
 
+_MOST_APART = 3  # more such files in one distribution have one cause: how its build links
+
 
 def check(context: Context) -> Iterator[Clash]:
+    groups: dict[tuple[str, Severity], list[Clash]] = {}
+    for clash in _each_file(context):
+        groups.setdefault((next(iter(clash.files)).distribution, clash.severity), []).append(clash)
+    for cause, clashes in groups.items():
+        yield from (replace(c, cause=cause) if len(clashes) > _MOST_APART else c for c in clashes)
+
+
+def _each_file(context: Context) -> Iterator[Clash]:
     for file in context.files:
         if file.elf.is_program or file.role is not Role.MAIN:
             continue

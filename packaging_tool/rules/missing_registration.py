@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..elf.names import mangled_scope, scope_path
 from ..elf.symbols import read_link_symbols
 from ..findings import Severity
 from ..inputs.model import Binary, Role, reading
@@ -57,6 +58,16 @@ def _contains(file: Binary, text: str) -> bool:
         return False
     if text in file.symbols.exports or contents.find(text.encode()) is not None:
         return True
+    image = contents.image
+    if any(text.encode() in image.peek(s.address, s.file_size) for s in image.loaded if s.writable):
+        return True
     with reading(file.name):
-        symbol = read_link_symbols(contents.image).get(text)
-    return bool(symbol and symbol.defined)
+        linked = [name for name, symbol in read_link_symbols(image).items() if symbol.defined]
+    if "::" not in text:
+        return text in linked
+    mangled = mangled_scope(text.partition("(")[0])
+    return any(
+        scope_path(name).startswith(mangled)
+        for name in (*file.symbols.exports, *linked)
+        if mangled in name
+    )

@@ -58,7 +58,7 @@ def _system_names(context: Context) -> Iterator[Clash]:
                 "loads first serves the whole process",
                 f"rely on the system's copy, or {_RENAME}",
                 {file: f"SONAME {file.elf.soname}"},
-                file.elf.soname,
+                file.distribution,
                 [file.elf.soname],
             )
 
@@ -92,4 +92,5 @@ def _clash(context: Context, scenario: Scenario, link: Link, shadowed: Shadowed)
         severity = Severity.WARNING
         message = f"in {running(scenario)}, a different {name} stands in for the bundled one"
     hops = [Hop(link.file, name, used)]
-    return Clash(severity, message, _RENAME, files, name, missing or [name], None, scenario, hops)
+    cause = name if missing else frozenset((used.distribution, wanted.distribution))
+    return Clash(severity, message, _RENAME, files, cause, missing or [name], None, scenario, hops)

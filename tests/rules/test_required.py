@@ -7,10 +7,15 @@ REGISTRATION = """
 #include <cstdio>
 __attribute__((visibility("hidden"))) int hidden_symbol = puts("graph-optimization");
 int exported_symbol;
+namespace flow { void addPass() {} }
+char buffer[] = "writable-text";
 """
 
 
-@pytest.mark.parametrize("text", ["graph-optimization", "hidden_symbol", "exported_symbol"])
+@pytest.mark.parametrize(
+    "text",
+    ["graph-optimization", "hidden_symbol", "exported_symbol", "flow::addPass", "writable-text"],
+)
 def test_a_registration_must_be_in_what_the_import_loads(site, text):
     site.module("pkg/_core.so")
     site.module("pkg/_lazy.so", REGISTRATION)

@@ -1,0 +1,62 @@
+"""Whether a registration in a given host would reach its registry, and only once."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..elf.hashed import common
+from ..elf.names import demangled
+from ..inputs.model import Binary
+from ..libraries.catalogue import library_of
+from ..loader.process import Process
+from .supply import LinkSymbols
+
+
+class Obstacle(NamedTuple):
+    reason: str
+    remedy: str
+
+
+def _defines(file: Binary, name: str, linked: LinkSymbols) -> bool:
+    symbol = linked(file).get(name)
+    return name in file.symbols.exports or bool(symbol and symbol.defined)
+
+
+def unreachable(
+    name: str, host: Binary, process: Process, files: tuple[Binary, ...], linked: LinkSymbols
+) -> Obstacle | None:
+    """Why the host's call of `name` would miss the definition that everyone else uses."""
+    links, what = process.links, demangled(name)
+    exporters = [file for file in files if name in file.symbols.exports and not file.elf.is_program]
+    is_private = name not in host.symbols.exports and _defines(host, name, linked)
+    visible = (file for file in links[host].scope if name in file.symbols.exports)
+    reached = host if is_private else next(visible, None)
+    if reached:
+        importers = (link for link in links.values() if name in link.file.symbols.imports)
+        used = set(filter(None, (link.bindings.provider(name) for link in importers)))
+        used = used or {file for file in exporters if is_private and file in links}
+        if not used or reached in used:
+            return None
+        other = min(file.name for file in used)
+        reason = f"it would call {what} in {reached.name}, while others use {other}"
+        return Obstacle(reason, f"have it take {what} from {other}")
+    if exporters:
+        other = exporters[0].name
+        return Obstacle(f"it cannot see {what} in {other}", f"link it against {other}")
+    if library_of(name):
+        return None  # a well-known library, which any host can be linked with
+    holder = next((file.name for file in files if _defines(file, name, linked)), "")
+    reason = f"{what} is hidden in {holder}" if holder else f"no input defines {what}"
+    return Obstacle(reason, f"export {what} from a library that it links, or pass its archive too")
+
+
+def repeated(
+    initialised: frozenset[str], host: Binary, process: Process, linked: LinkSymbols
+) -> Iterator[Obstacle]:
+    """The loaded files that already hold one of the registration's objects."""
+    for file in process.links:
+        twice = sorted(common(initialised, file.symbols.exports))
+        if twice and file is not host and not _defines(host, twice[0], linked):
+            yield Obstacle(
+                f"{file.name} already holds {demangled(twice[0])}, so its initialisers would repeat",
+                f"take that object from {file.name} instead of linking it again",
+            )
