@@ -57,6 +57,6 @@ def repeated(
         twice = sorted(common(initialised, file.symbols.exports))
         if twice and file is not host and not _defines(host, twice[0], linked):
             yield Obstacle(
-                f"{file.name} already holds {demangled(twice[0])}, so its initialisers would repeat",
+                f"{file.name} already holds {demangled(twice[0])}, whose set-up would repeat",
                 f"take that object from {file.name} instead of linking it again",
             )
