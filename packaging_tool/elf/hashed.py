@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+_FEW = 16  # names; fewer are not worth building the set of a table's hashes
 _DIGITS = 2000  # below the limit on what `int` converts
 
 
@@ -81,6 +82,13 @@ class HashedNames(Mapping[str, int]):
             self._learn(candidates)
         return self._known.get(name)
 
+    def among(self, names: Collection[str]) -> set[str]:
+        if self._is_complete or len(names) < _FEW:
+            return set(filter(self.__contains__, names))
+        table, hashes = self.table, self.table.hashes
+        codes = (code for code in map(gnu_hash, names) if code in hashes or code ^ 1 in hashes)
+        return self._learn(at for code in codes for at in table.candidates(code)).keys() & names
+
     def shared_with(self, larger: "HashedNames") -> set[str]:
         ours, theirs = self._includes, larger._includes
         pairs = [
@@ -114,8 +122,9 @@ def common(one: Collection[str], other: Collection[str]) -> set[str]:
     if isinstance(one, HashedNames) and isinstance(other, HashedNames):
         small, large = sorted((one, other), key=lambda names: len(names.table.chain))
         return small.shared_with(large)
-    if isinstance(one, HashedNames) or (
-        not isinstance(other, HashedNames) and len(one) > len(other)
-    ):
-        one, other = other, one
-    return set(filter(other.__contains__, one))
+    if isinstance(one, HashedNames):
+        return one.among(other)
+    if isinstance(other, HashedNames):
+        return other.among(one)
+    smaller, larger = (one, other) if len(one) < len(other) else (other, one)
+    return set(filter(larger.__contains__, smaller))

@@ -51,10 +51,11 @@ class Binder:
         self.redirected = functools.cache(Bindings.redirected)
 
     def bind(self, file: Binary, scope: Sequence[Binary]) -> Bindings:
-        if len(scope) > _SHORT_SCOPE:
-            scope = list(filter(self._likely_providers(file, scope).__contains__, scope))
-        relevant = (other for other in scope if other is file or self.offered(file, other))
-        return self._bound(file, tuple(dict.fromkeys(relevant)))
+        with span("bind", file=file.name):
+            if len(scope) > _SHORT_SCOPE:
+                scope = list(filter(self._likely_providers(file, scope).__contains__, scope))
+            relevant = (other for other in scope if other is file or self.offered(file, other))
+            return self._bound(file, tuple(dict.fromkeys(relevant)))
 
     def _likely_providers(self, file: Binary, scope: Sequence[Binary]) -> set[Binary]:
         """Found by name, so that a thousand global modules do not each ask all the others."""
@@ -98,28 +99,27 @@ class Binder:
         return frozenset(names)
 
     def _bind(self, file: Binary, scope: tuple[Binary, ...]) -> Bindings:
-        with span("bind", file=file.name):
-            symbols = file.symbols
-            foreign: dict[Binary, frozenset[str]] = {}
-            unique: dict[str, Binary] = {}
-            taken: set[str] = set()
-            past_itself = False
-            for provider in scope:
-                if provider is file:
-                    past_itself = True
-                    own = common(symbols.interposable, symbols.unique) - taken - symbols.protected
-                    unique |= dict.fromkeys(own, file)
-                    continue
-                names = self.offered(file, provider) - taken
-                if past_itself:  # a copy relocation looks past the program that holds the copy
-                    names = frozenset(symbols.imports.keys() & names) | (names & symbols.copied)
-                if names:
-                    foreign[provider] = names
-                    taken |= names
-                    shared = (names & provider.symbols.unique) - symbols.copied
-                    unique |= dict.fromkeys(shared, provider)
-            unresolved = frozenset(symbols.imports.keys() - taken)
-            return Bindings(file, foreign, unresolved, {} if self.musl else unique)
+        symbols = file.symbols
+        foreign: dict[Binary, frozenset[str]] = {}
+        unique: dict[str, Binary] = {}
+        taken: set[str] = set()
+        past_itself = False
+        for provider in scope:
+            if provider is file:
+                past_itself = True
+                own = common(symbols.interposable, symbols.unique) - taken - symbols.protected
+                unique |= dict.fromkeys(own, file)
+                continue
+            names = self.offered(file, provider) - taken
+            if past_itself:  # a copy relocation looks past the program that holds the copy
+                names = frozenset(symbols.imports.keys() & names) | (names & symbols.copied)
+            if names:
+                foreign[provider] = names
+                taken |= names
+                shared = (names & provider.symbols.unique) - symbols.copied
+                unique |= dict.fromkeys(shared, provider)
+        unresolved = frozenset(symbols.imports.keys() - taken)
+        return Bindings(file, foreign, unresolved, {} if self.musl else unique)
 
 
 def _accepts(wanted: str, offered: Version, by_family: bool) -> bool:

@@ -37,7 +37,7 @@ def seal_against(model: Model, file: Binary, others: Iterable[Binary], clash: Cl
     exports = file.symbols.exports
     family = _family(clash.library)
     names = {name for name in exports if library_of(name) in family} if family else set()
-    names |= common(exports, clash.names)
+    names |= common(exports, set(clash.names))
     for other in others:
         names |= common(exports, other.symbols.exports)
     if not (clash.library and clash.library.system):

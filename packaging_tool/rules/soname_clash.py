@@ -92,5 +92,5 @@ def _clash(context: Context, scenario: Scenario, link: Link, shadowed: Shadowed)
         severity = Severity.WARNING
         message = f"in {running(scenario)}, a different {name} stands in for the bundled one"
     hops = [Hop(link.file, name, used)]
-    cause = name if missing else frozenset((used.distribution, wanted.distribution))
+    cause = frozenset((used.distribution, wanted.distribution))
     return Clash(severity, message, _RENAME, files, cause, missing or [name], None, scenario, hops)
