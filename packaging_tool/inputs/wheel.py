@@ -99,7 +99,7 @@ def _add_binary(
     with reading(f"{wheel.label}: {name}"):
         with span("inflate", file=name), path.open("wb") as copy:
             head = b"".join(itertools.islice(stream, 2))
-            needed = mapped_length(head)
+            needed = mapped_length(head) if member.file_size > _TAIL_WORTH_SKIPPING else None
             if whole or needed is None or member.file_size - needed < _TAIL_WORTH_SKIPPING:
                 needed = member.file_size + 1
             written = copy.write(head)
