@@ -115,6 +115,12 @@ class Recorder:
         key = self.resolve(name[level:], level, anchor)
         return self.import_external(name) if key is None else self.import_key(key)
 
+    def import_file(self, path: Value) -> Value:
+        """Import the extension module at `path`, if it is one of the inputs'."""
+        found = self.index.natives_at(text_of(path))
+        keys = [key for key, location in self.index.extensions.items() if location in found]
+        return self.import_key(keys[0]) if len(keys) == 1 else UNKNOWN
+
     def save_flags(self) -> Flags:
         self.events.append(saved := SaveFlags())
         return Flags(saved)

@@ -237,6 +237,14 @@ class Interpreter(Executor):
                         recorder.import_module(f"{module.removesuffix('.') or ''}.{child}")
                 imported = recorder.import_module(module)
                 return imported if "." not in module else UNKNOWN
+            case "imp.load_module" if isinstance(module := argument(0), str):  # as old SWIG does
+                return recorder.import_module(f".{module.rpartition('.')[2]}")
+            case "imp.load_dynamic":
+                return lift(recorder.import_file, argument(1))
+            case "importlib.util.spec_from_file_location":
+                return Instance(None, {"origin": argument(1, "location")})
+            case "importlib.util.module_from_spec":
+                return lift(recorder.import_file, self.attribute(argument(0, "spec"), "origin"))
             case "hasattr":
                 return lift(self.has_attribute, *args)
             case "getattr" if len(args) > 1 and isinstance(args[1], str):

@@ -179,6 +179,16 @@ CASES = {
                 pass
         """,
     ),
+    "by file": (
+        "_a",
+        f"""
+        import importlib.util
+        {SET}
+        spec = importlib.util.spec_from_file_location('pkg._a', {HERE} + '/_a.so')
+        importlib.util.module_from_spec(spec)
+        sys.setdlopenflags(2)
+        """,
+    ),
     "needless fallback": (
         None,
         f"try:\n    import json\nexcept ImportError:\n    {SET}\nimport pkg._a",
