@@ -4,7 +4,6 @@ Text search only ever rules a file out. What a file does is decided from its syn
 """
 
 import ast
-import itertools
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +18,7 @@ _LOADER_WORDS = frozenset(
 # Modules between a loader call and the import that leads to it. A helper that can only load
 # locally is followed for one: missing its caller leaves a library unloaded, but no mode wrong.
 MOST_HOPS = 4
-MOST_INDIRECT = 16  # modules examined beyond the helpers' direct callers
+MOST_CALLER_BYTES = 1 << 20  # of source, since a common name draws in much of a large package
 _CHOOSES_A_MODE = re.compile(
     rb"setdlopenflags|RTLD_[GD]|(?:DLL|dlopen)\((?:[^()]|\([^()]*\)){0,200},"
     rb"(?!\s*(?:use_|winmode|(?:mode=)?[\w.]*RTLD_LOCAL|\)))"
@@ -75,17 +74,25 @@ def find_steering(index: ModuleIndex, tree: Callable[[str], ast.Module | None]) 
         steering.active.update([key] * (_AT_IMPORT in local))
         names = {name for name in offered - {_AT_IMPORT} if (key, name) not in followed}
         followed.update((key, name) for name in names)
-        stem = key.rpartition("/")[2]
+        stem = key.rpartition("/")[2].encode()
+        # As `import stem`, `from stem import`, `stem.name`, or in a parenthesised list of imports.
+        imports_it = re.compile(
+            rb"%b(?<!\w%b)(?:[.,)]|[ \t]*(?:import|as|#|\r?$))" % ((re.escape(stem),) * 2), re.M
+        ).search
         for other, text in texts.items() if names and lead.hops else ():
-            may_import_it = other.startswith(f"{key}/") or _mentions(text, [stem])
+            may_import_it = other.startswith(f"{key}/") or (stem in text and imports_it(text))
             if may_import_it and other != key and _mentions(text, names):
                 is_re_export = index.is_package(other) and key.startswith(f"{other}/")
                 yield _Lead(other, names, lead.hops - (not is_re_export))
 
+    # Helpers that choose a mode come first, and then small callers, which is what real ones are.
     callers = [caller for seed in seeds for caller in examine(seed)]
-    indirect = [lead for caller in callers for lead in examine(caller)]
-    for lead in itertools.islice(indirect, MOST_INDIRECT):
-        indirect += examine(lead)
+    callers.sort(key=lambda lead: (-lead.hops, len(texts[lead.key])))
+    budget = MOST_CALLER_BYTES
+    for lead in callers:
+        if len(texts[lead.key]) <= budget:
+            budget -= len(texts[lead.key])
+            callers += examine(lead)
     return steering
 
 
