@@ -7,7 +7,8 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from ..errors import PackagingToolError
 from ..report.escaping import printable
@@ -65,7 +66,8 @@ def _run(name: str, program: str, arguments: Sequence[str]) -> int:
     command.configure(parser)
     options = parser.parse_intermixed_args(arguments)
     try:
-        status: int = command.run(options)
+        with _interrupts_first():
+            status: int = command.run(options)
         sys.stdout.flush()
         if "lief" not in sys.modules:  # which would report its objects as leaked
             gc.freeze()  # freeing the model, object by object, would only delay the exit
@@ -81,6 +83,21 @@ def _run(name: str, program: str, arguments: Sequence[str]) -> int:
         _complain(program, "interrupted")
         return 128 + signal.SIGINT
     return status
+
+
+@contextmanager
+def _interrupts_first() -> Iterator[None]:
+    """An interrupt can leave `zipfile` unable to close, and its complaint would hide the cause."""
+    try:
+        yield
+    except Exception as error:
+        cause = error.__context__
+        while cause and not isinstance(cause, KeyboardInterrupt):
+            cause = cause.__context__
+        if not cause:
+            raise
+        sys.unraisablehook = lambda _: None  # it complains again when it is freed
+        raise cause from None
 
 
 def _complain(program: str, message: str) -> int:

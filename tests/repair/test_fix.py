@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -163,6 +164,21 @@ def test_an_interrupted_fix(untouched, tmp_path, interruption):
         process.send_signal(interruption)
         assert "interrupted" in process.stderr.read()
     assert process.returncode == 130
+
+
+def test_an_interrupt_while_a_member_is_being_opened(untouched, tmp_path):
+    script = (
+        "import signal, sys, zipfile\n"
+        "from packaging_tool.cli.main import main\n"
+        "zipfile._ZipWriteFile.__enter__ = lambda _: signal.raise_signal(signal.SIGTERM)\n"
+        "zipfile._ZipWriteFile.__del__ = lambda _: None\n"
+        "sys.exit(main())"
+    )
+    command = [sys.executable, "-c", script, "fix", *untouched, "--out", "out"]
+    environment = {"TMPDIR": str(tmp_path / "scratch")}
+    result = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert result.stderr.endswith("error: interrupted\n")
+    assert (result.returncode, "Traceback" in result.stderr) == (130, False)
 
 
 def test_no_room_to_stage_the_wheels(untouched, tmp_path):
