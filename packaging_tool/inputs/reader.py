@@ -4,7 +4,8 @@ import os
 import tempfile
 import threading
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -16,8 +17,10 @@ from .model import LIBRARY_NAME, Input, Progress, Role, reading
 from .wheel import open_wheel, read_member
 
 _MOST_WORKERS = 4  # parsing holds the interpreter lock, so more gain nothing
+_BUFFER = 1 << 16
 
 Paths = Iterable[str | os.PathLike[str]]
+_Member = tuple[Input, zipfile.ZipInfo]
 
 
 @contextmanager
@@ -85,44 +88,47 @@ def _read_members(
     progress: Progress | None,
     whole: bool,
 ) -> None:
-    # The largest member bounds the time, so it starts first. `pop` is atomic.
-    members.sort(key=lambda pair: pair[1].compress_size)
+    # Helpers start with the largest members, which hardly need the interpreter lock, and this
+    # thread with the smallest, which need little else. Popping is atomic.
+    # Small ones keep their order in the file, so that one read serves many.
+    pending = deque(sorted(members, key=lambda pair: pair[1].compress_size // _BUFFER))
     total = sum(member.compress_size for _, member in members)
     done = 0
     failures: list[BaseException] = []
 
-    def work() -> None:
+    def work(take: Callable[[], _Member]) -> None:
         nonlocal done
         files: dict[Input, BinaryIO] = {}
         try:
             with ExitStack() as stack:
-                for wheel, member in _drain(members):
+                for wheel, member in _drain(take):
                     if wheel not in files:
-                        files[wheel] = stack.enter_context(open(wheel.label, "rb"))
+                        files[wheel] = stack.enter_context(open(wheel.label, "rb", _BUFFER))
                     read_member(wheel, files[wheel], member, scratch, whole)
                     done += member.compress_size
                     if progress:
                         progress("reading", done, total)
         except BaseException as error:
-            members.clear()
+            pending.clear()
             failures.append(error)
 
     count = min(os.cpu_count() or 1, _MOST_WORKERS) if total > 1 << 20 else 1
-    helpers = [threading.Thread(target=work, name=f"worker {n}") for n in range(1, count)]
+    helpers = [
+        threading.Thread(target=work, args=[pending.pop], name=f"worker {number}")
+        for number in range(1, count)
+    ]
     for helper in helpers:
         helper.start()
-    work()
+    work(pending.popleft)
     for helper in helpers:
         helper.join()
     if failures:
         raise failures[0]
 
 
-def _drain(
-    members: list[tuple[Input, zipfile.ZipInfo]],
-) -> Iterator[tuple[Input, zipfile.ZipInfo]]:
+def _drain(take: Callable[[], _Member]) -> Iterator[_Member]:
     while True:
         try:
-            yield members.pop()
+            yield take()
         except IndexError:
             return
