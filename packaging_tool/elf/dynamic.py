@@ -76,17 +76,21 @@ class Dynamic:
         if "DT_GNU_HASH" not in self:
             return None
         image, address = self.image, self["DT_GNU_HASH"]
-        bucket_count, first, bloom_words, _ = image.numbers(image.table(address, 16), "I")
-        address += 16 + bloom_words * image.header.bits // 8
+        bucket_count, first, words, shift = image.numbers(image.table(address, 16), "I")
+        bits = image.header.bits
+        bloom = image.numbers(image.table(address + 16, words * bits // 8), image.header.word)
+        address += 16 + words * bits // 8
         buckets = image.numbers(image.table(address, 4 * bucket_count), "I")
         address += 4 * bucket_count
         last = max(buckets, default=0) - first
         if last < 0 or not any(buckets):
-            return HashTable(first, buckets, ())
+            return HashTable(first, buckets, (), bloom, bits, shift)
+        if not words:
+            raise MalformedElfError("its symbol hash table has no Bloom filter")
         for length, entry in enumerate(image.numbers(image.peek(address + 4 * last, 4096), "I"), 1):
             if entry & 1:
                 chain = image.numbers(image.table(address, 4 * (last + length)), "I")
-                return HashTable(first, buckets, chain)
+                return HashTable(first, buckets, chain, bloom, bits, shift)
         raise MalformedElfError("its symbol hash table has no end")
 
     def _chain(self, structure: Any, address: int, link: str) -> Iterator[tuple[int, Any]]:

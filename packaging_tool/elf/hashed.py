@@ -8,7 +8,6 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-_FEW = 16  # names; fewer are not worth building the set of a table's hashes
 _DIGITS = 2000  # below the limit on what `int` converts
 
 
@@ -28,73 +27,77 @@ class HashTable:
     first: int  # the index of the first symbol that the table covers
     buckets: Sequence[int]
     chain: Sequence[int]  # each symbol's hash, with the lowest bit set at a bucket's end
+    bloom: Sequence[int]  # words, in one of which each hash sets two bits
+    word_bits: int
+    shift: int
 
-    @functools.cached_property
-    def hashes(self) -> set[int]:
-        return set(self.chain)
+    def likely(self, codes: Iterable[int]) -> list[int]:
+        """Those that pass the Bloom filter, whatever their lowest bit."""
+        bloom, words, bits, shift = self.bloom, len(self.bloom), self.word_bits, self.shift
+        either = bits - 2
+        return [
+            code
+            for code in codes
+            if (word := bloom[code // bits % words]) >> (code & either) & 3
+            and (word >> (code >> shift) % bits & 1 or not shift)
+        ]
 
-    def candidates(self, code: int) -> list[int]:
-        found: list[int] = []
-        start = self.buckets[code % len(self.buckets)] - self.first
-        for position in range(start, len(self.chain)) if start >= 0 else ():
-            entry = self.chain[position]
-            if entry | 1 == code | 1:
-                found.append(position + self.first)
-            if entry & 1:
-                break
-        return found
+    def candidates(self, codes: Iterable[int]) -> Iterator[int]:
+        """The indexes of the symbols with these hashes."""
+        buckets, chain, first = self.buckets, self.chain, self.first
+        for code in codes:
+            start = buckets[code % len(buckets)] - first
+            for position in range(start, len(chain)) if start >= 0 else ():
+                entry = chain[position]
+                if entry ^ code < 2:
+                    yield position + first
+                if entry & 1:
+                    break
 
     @functools.lru_cache(maxsize=8)  # noqa: B019 - bounded, and each pair is asked about twice
-    def pairs(self, larger: "HashTable") -> list[tuple[int, int]]:
-        """The indexes, in each table, of symbols with equal hashes."""
-        theirs = larger.hashes
-        return [
-            (index, other)
-            for index, code in enumerate(self.chain, self.first)
-            if code in theirs or code ^ 1 in theirs
-            # The lowest bit is not stored, so either bucket may be the right one.
-            for other in (*larger.candidates(code), *larger.candidates(code ^ 1))
-        ]
+    def also_in(self, other: "HashTable") -> list[int]:
+        """The indexes of the symbols whose hashes `other` has."""
+        # A chain does not store the lowest bit, so either bucket may be the right one.
+        codes = self.likely(other.chain)
+        return list(self.candidates([*codes, *(code ^ 1 for code in codes)]))
+
+
+class ReadNames(dict[str, int]):
+    """Names that were all read, with a table that has the hash of each."""
+
+    def __init__(self, names: Mapping[str, int], table: HashTable) -> None:
+        super().__init__(names)
+        self.table = table
 
 
 class HashedNames(Mapping[str, int]):
-    """Names and their indexes, for the symbols that `includes` accepts."""
+    """Names and their indexes, read on demand, for the symbols whose byte in `flags` is set."""
 
     def __init__(
-        self,
-        table: HashTable,
-        read: Callable[[Sequence[int]], dict[str, int]],
-        includes: Callable[[int], object],
+        self, table: HashTable, read: Callable[[Sequence[int]], dict[str, int]], flags: bytes
     ) -> None:
         self.table = table
-        self._read, self._includes = read, includes
+        self._read, self._flags = read, flags
         self._known: dict[str, int] = {}
         self._is_complete = False
 
     def _learn(self, indexes: Iterable[int]) -> dict[str, int]:
-        found = self._read(list(filter(self._includes, indexes)))
+        found = self._read(list(filter(self._flags.__getitem__, indexes)))
         self._known |= found
         return found
 
     def find(self, name: str) -> int | None:
-        is_open = name not in self._known and not self._is_complete
-        if is_open and (candidates := self.table.candidates(gnu_hash(name))):
-            self._learn(candidates)
+        if name not in self._known and not self._is_complete:
+            self.among((name,))
         return self._known.get(name)
 
     def among(self, names: Collection[str]) -> set[str]:
-        if self._is_complete or len(names) < _FEW:
-            return set(filter(self.__contains__, names))
-        table, hashes = self.table, self.table.hashes
-        codes = (code for code in map(gnu_hash, names) if code in hashes or code ^ 1 in hashes)
-        return self._learn(at for code in codes for at in table.candidates(code)).keys() & names
-
-    def shared_with(self, larger: "HashedNames") -> set[str]:
-        ours, theirs = self._includes, larger._includes
-        pairs = [
-            pair for pair in self.table.pairs(larger.table) if ours(pair[0]) and theirs(pair[1])
-        ]
-        return self._learn(a for a, _ in pairs).keys() & larger._learn(b for _, b in pairs).keys()
+        table = self.table
+        if isinstance(names, HashedNames | ReadNames):
+            indexes: Iterable[int] = table.also_in(names.table)
+        else:
+            indexes = table.candidates(table.likely(map(gnu_hash, names)))
+        return common(self._learn(indexes), names)
 
     def _all(self) -> dict[str, int]:
         if not self._is_complete:
@@ -119,12 +122,9 @@ class HashedNames(Mapping[str, int]):
 
 def common(one: Collection[str], other: Collection[str]) -> set[str]:
     """The names in both, at a cost that grows with the smaller."""
-    if isinstance(one, HashedNames) and isinstance(other, HashedNames):
-        small, large = sorted((one, other), key=lambda names: len(names.table.chain))
-        return small.shared_with(large)
-    if isinstance(one, HashedNames):
-        return one.among(other)
     if isinstance(other, HashedNames):
         return other.among(one)
+    if isinstance(one, HashedNames):
+        return one.among(other)
     smaller, larger = (one, other) if len(one) < len(other) else (other, one)
     return set(filter(larger.__contains__, smaller))

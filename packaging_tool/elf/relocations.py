@@ -2,11 +2,11 @@
 
 import bisect
 import functools
-import operator
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
+from .columns import rows_with
 from .dynamic import Dynamic
 from .image import Image
 
@@ -37,33 +37,47 @@ class _Table:
         self._image, self._addresses = image, addresses
         self._columns = 3 if has_addends else 2
         self._wide = image.header.bits == 64
+        self._bands: dict[int, dict[int, int]] = {}
+
+    @functools.cached_property
+    def _bytes(self) -> bytes:
+        size = self._addresses.stop - self._addresses.start
+        size -= size % (self._columns * self._image.header.bits // 8)
+        return self._image.table(self._addresses.start, size)
 
     @functools.cached_property
     def _words(self) -> Sequence[int]:
-        return self._read(self._image.header.word)
-
-    def _read(self, code: str) -> Sequence[int]:
-        size = self._addresses.stop - self._addresses.start
-        size -= size % (self._columns * self._image.header.bits // 8)
-        return self._image.numbers(self._image.table(self._addresses.start, size), code)
+        return self._image.numbers(self._bytes, self._image.header.word)
 
     @functools.cached_property
     def _places(self) -> Sequence[int]:
         return self._words[:: self._columns]
 
+    def row_if_sorted(self, address: int) -> int | None:
+        """Linkers sort by place all but the data relocations that name a symbol."""
+        row = bisect.bisect_left(self._places, address)
+        return row if row < len(self._places) and self._places[row] == address else None
+
+    def row(self, address: int) -> int | None:
+        """Only places near those asked about are indexed: a table can have half a million."""
+        band = address >> 16 & 0xFF
+        if band not in self._bands:
+            rows = rows_with(self._band_column, band)
+            self._bands[band] = dict(zip(map(self._places.__getitem__, rows), rows, strict=True))
+        return self._bands[band].get(address)
+
     @functools.cached_property
-    def _rows(self) -> dict[int, int] | None:
-        """None if the table is sorted by place, as all but the symbolic data relocations are."""
-        places = self._places
-        if all(map(operator.lt, places, places[1:])):
-            return None
-        return dict(zip(places, range(len(places)), strict=True))
+    def _band_column(self) -> bytes:
+        header = self._image.header
+        byte = 2 if header.order == "<" else header.bits // 8 - 3
+        return self._bytes[byte :: self._columns * header.bits // 8]
 
     @property
     def symbols(self) -> Sequence[int]:
         if not self._wide:
             return [info >> 8 for info in self._words[1 :: self._columns]]
-        return self._read("I")[2 if self._symbol_comes_first else 3 :: 2 * self._columns]
+        halves = self._image.numbers(self._bytes, "I")
+        return halves[2 if self._symbol_comes_first else 3 :: 2 * self._columns]
 
     @property
     def _symbol_comes_first(self) -> bool:
@@ -74,17 +88,13 @@ class _Table:
         infos = self._words[1 :: self._columns]
         return compress(self.symbols, (info & mask == kind for info in infos))
 
-    def at(self, address: int) -> Relocation | None:
-        places, rows = self._places, self._rows
-        row = bisect.bisect_left(places, address) if rows is None else rows.get(address, -1)
-        if not 0 <= row < len(places) or places[row] != address:
-            return None
+    def __getitem__(self, row: int) -> Relocation:
         info = self._words[self._columns * row + 1]
         is_swapped = self._symbol_comes_first and self._image.header.order == "<"
         symbol = info >> 8 if not self._wide else info & 0xFFFFFFFF if is_swapped else info >> 32
         if self._columns == 3:
             return Relocation(symbol, self._words[3 * row + 2])
-        return Relocation(symbol, 0 if symbol else self._image.word(address))
+        return Relocation(symbol, 0 if symbol else self._image.word(self._places[row]))
 
 
 class Relocations:
@@ -100,27 +110,25 @@ class Relocations:
                 self._relative.append(_Table(image, addresses[:size], has_addends))
                 self._data.append(_Table(image, addresses[size:], has_addends))
 
-    def called(self) -> set[int]:
-        indexes = set(self._calls.symbols)
-        indexes.discard(0)
-        return indexes
+    def called(self) -> Sequence[int]:
+        return self._calls.symbols
 
-    def addressed(self) -> set[int]:
+    def addressed(self) -> list[Sequence[int]]:
         """The symbols whose address is taken, as opposed to only called through the PLT."""
         dynamic = self._dynamic
-        indexes = set[int]().union(*(table.symbols for table in self._data))
+        columns = [table.symbols for table in self._data]
         if dynamic.image.header.machine == "EM_MIPS":  # its GOT needs no relocations
             last = min(dynamic["DT_MIPS_SYMTABNO"], dynamic.image.size)
-            indexes.update(range(dynamic["DT_MIPS_GOTSYM"], last))
-        indexes.discard(0)
-        return indexes
+            columns.append(range(dynamic["DT_MIPS_GOTSYM"], last))
+        return columns
 
     def copied(self) -> set[int]:
         kind = _COPY_TYPES.get(self._dynamic.image.header.machine, -1)
         return {index for table in self._data for index in table.symbols_of_type(kind)}
 
     def at(self, address: int) -> Relocation | None:
-        for table in (self._calls, *self._relative, *self._data):
-            if found := table.at(address):
-                return found
+        for find in (_Table.row_if_sorted, _Table.row):
+            for table in (self._calls, *self._relative, *self._data):
+                if (row := find(table, address)) is not None:
+                    return table[row]
         return None

@@ -3,20 +3,21 @@
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import compress
+from functools import cache, partial
+from itertools import chain, compress
 from mmap import mmap
 from typing import NamedTuple, Protocol
 
+from .columns import mask, mask_of_rows, rows_with, selector
 from .dynamic import Dynamic
-from .hashed import HashedNames
+from .hashed import HashedNames, ReadNames
 from .header import MalformedElfError
 from .image import Image
 from .relocations import Relocations
 
 LOCAL, GLOBAL, WEAK, UNIQUE = 0, 1, 2, 10
 NOTYPE, OBJECT, FUNCTION, COMMON, TLS, IFUNC = 0, 1, 2, 5, 6, 10
-HASHED_FROM = 30_000  # symbols; a smaller table is quicker to use with all its names read
+HASHED_FROM = 150_000  # symbols; a smaller table is quicker to use with all its names read
 _INTERNAL, _HIDDEN, _PROTECTED = 1, 2, 3
 _HIDDEN_VERSION = 0x8000
 _FIRST_VERSION = 2
@@ -63,19 +64,19 @@ class Symbols:
     only_called: frozenset[str] = frozenset()  # imports whose address is never taken
     versioned: bool = False
     other_versions: Mapping[str, list[int]] = field(default_factory=dict)
-    version_at: Callable[[int], Version] | None = None  # a shortcut: `at` also tells
+    # A shortcut: `at` also tells.
+    versions_at: Callable[[Iterable[int]], Iterator[Version]] | None = None
 
     def definition(self, name: str) -> Symbol:
         return self.at(self.exports[name], name)
 
-    def _version(self, index: int) -> Version:
-        return self.version_at(index) if self.version_at else self.at(index)[-2:]
+    def versions(self, indexes: Iterable[int]) -> Iterator[Version]:
+        if self.versions_at:
+            return self.versions_at(indexes)
+        return (self.at(index)[-2:] for index in indexes)
 
-    def offered_versions(self, name: str) -> Iterator[Version]:
-        return map(self._version, self.other_versions.get(name) or [self.exports[name]])
-
-    def wanted_version(self, name: str) -> str:
-        return self._version(self.imports.get(name) or self.interposable[name])[0]
+    def reference_indexes(self, names: Iterable[str]) -> list[int]:
+        return [self.imports.get(name) or self.interposable[name] for name in names]
 
     def reference(self, name: str) -> Symbol:
         return self.at(self.imports.get(name) or self.interposable[name])
@@ -90,7 +91,7 @@ class Symbols:
         wanted = {symbol.name: index for index, symbol in added.items() if not symbol.defined}
         return replace(
             self,
-            version_at=None,
+            versions_at=None,
             at=lambda index, name="": added.get(index) or self.at(index, name),
             exports={**defined, **self.exports},
             interposable={**defined, **self.interposable},
@@ -128,15 +129,16 @@ class _Rows:
         self._section_bytes = data[info + 2 :: size], data[info + 3 :: size]
         self.versions: Sequence[int] = ()
         self.version_names: Mapping[int, str] = {}
+        self._version = cache(self._numbered_version)
 
     def defined(self) -> int:
-        return _mask(self._section_bytes[0], _NONZERO) | _mask(self._section_bytes[1], _NONZERO)
+        return mask(self._section_bytes[0], _NONZERO) | mask(self._section_bytes[1], _NONZERO)
 
-    def flags(self, mask: int) -> bytes:
-        return mask.to_bytes(self.count)
+    def flags(self, rows: int) -> bytes:
+        return rows.to_bytes(self.count)
 
-    def selected(self, mask: int) -> list[int]:
-        return list(compress(range(self.count), self.flags(mask))) if mask else []
+    def selected(self, rows: int) -> list[int]:
+        return rows_with(self.flags(rows), 1) if rows else []
 
     def names(self, indexes: Sequence[int]) -> list[str]:
         data, base, stop = self._strings(), self._extent.start, self._extent.stop
@@ -151,11 +153,14 @@ class _Rows:
     def by_name(self, indexes: Sequence[int]) -> dict[str, int]:
         return dict(zip(self.names(indexes), indexes, strict=True))
 
-    def named(self, mask: int) -> frozenset[str]:
-        return frozenset(self.names(self.selected(mask)))
+    def named(self, rows: int) -> frozenset[str]:
+        return frozenset(self.names(self.selected(rows)))
 
-    def version(self, index: int) -> Version:
-        number = self.versions[index] if self.versions else 0
+    def versions_at(self, indexes: Iterable[int]) -> Iterator[Version]:
+        numbers = map(self.versions.__getitem__, indexes) if self.versions else (0 for _ in indexes)
+        return map(self._version, numbers)
+
+    def _numbered_version(self, number: int) -> Version:
         name = self.version_names.get(number & ~_HIDDEN_VERSION, "")
         return name, number > _HIDDEN_VERSION + _FIRST_VERSION
 
@@ -169,25 +174,15 @@ class _Rows:
             _, address, size, info, other, section = row
         visible = other & 3 not in (_INTERNAL, _HIDDEN)
         name = name or self.names((index,))[0]
-        return Symbol(
-            name, address, size, info & 15, info >> 4, section != 0, visible, *self.version(index)
-        )
+        version = self._version(self.versions[index] if self.versions else 0)
+        return Symbol(name, address, size, info & 15, info >> 4, section != 0, visible, *version)
 
 
-def _selector(test: Callable[[int], bool]) -> bytes:
-    return bytes(map(test, range(256)))
-
-
-_NONZERO = _selector(bool)
-_IS_SHARED = _selector(lambda info: info >> 4 in (GLOBAL, WEAK, UNIQUE))
-_IS_UNIQUE = _selector(lambda info: info >> 4 == UNIQUE)
-_IS_PROTECTED = _selector(lambda other: other & 3 == _PROTECTED)
-_IS_HIDDEN = _selector(lambda other: other & 3 in (_INTERNAL, _HIDDEN))
-
-
-def _mask(column: bytes, selector: bytes) -> int:
-    """A column of flags as one integer, so that whole columns combine with & and |."""
-    return int.from_bytes(column.translate(selector))
+_NONZERO = selector(bool)
+_IS_SHARED = selector(lambda info: info >> 4 in (GLOBAL, WEAK, UNIQUE))
+_IS_UNIQUE = selector(lambda info: info >> 4 == UNIQUE)
+_IS_PROTECTED = selector(lambda other: other & 3 == _PROTECTED)
+_IS_HIDDEN = selector(lambda other: other & 3 in (_INTERNAL, _HIDDEN))
 
 
 def _row_size(image: Image) -> int:
@@ -197,50 +192,54 @@ def _row_size(image: Image) -> int:
 def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program: bool) -> Symbols:
     image, table = dynamic.image, dynamic.gnu_hash_table()
     relocations = Relocations(dynamic)
-    used, called = relocations.addressed(), relocations.called()
-    only_called = called - used
-    used |= only_called
+    addressed, called = relocations.addressed(), relocations.called()
     count = table.first + len(table.chain) if table else dynamic.symbol_count()
-    count = max(count, max(used, default=-1) + 1)
+    count = max(count, *(max(column, default=-1) + 1 for column in (*addressed, called)))
     data = image.table(dynamic["DT_SYMTAB"], count * _row_size(image))
     strings = image.offsets(dynamic["DT_STRTAB"], dynamic["DT_STRSZ"])
     rows = _Rows(image, data, image.mapping, strings)
     if "DT_VERSYM" in dynamic:
         rows.versions = image.numbers(image.table(dynamic["DT_VERSYM"], 2 * count), "H")
         rows.version_names = versions
-    shared, defined = _mask(rows.info, _IS_SHARED), rows.defined()
+    shared, defined = mask(rows.info, _IS_SHARED), rows.defined()
     exported = shared & defined
+    address_taken = mask_of_rows(chain(*addressed), count)
+    used = address_taken | mask_of_rows(called, count)
+    is_used, is_address_taken = rows.flags(used), rows.flags(address_taken)
     undefined = rows.by_name(rows.selected(shared & ~defined))
     exports: Mapping[str, int]
     interposable: Mapping[str, int]
     if table and len(table.chain) >= HASHED_FROM:
-        is_export = rows.flags(exported)
-        exports = HashedNames(table, rows.by_name, is_export.__getitem__)
-        interposable = HashedNames(table, rows.by_name, lambda at: at in used and is_export[at])
+        exports = HashedNames(table, rows.by_name, rows.flags(exported))
+        interposable = HashedNames(table, rows.by_name, rows.flags(exported & used))
     else:
         exports = rows.by_name(rows.selected(exported))
-        interposable = {name: index for name, index in exports.items() if index in used}
+        interposable = dict(compress(exports.items(), map(is_used.__getitem__, exports.values())))
+        if table and table.chain:
+            exports, interposable = ReadNames(exports, table), ReadNames(interposable, table)
     several_versions: dict[str, list[int]] = {}
     if "DT_VERDEF" in dynamic and max(rows.versions, default=0) > _HIDDEN_VERSION:
         indexes = rows.selected(exported)
         for name, index in zip(rows.names(indexes), indexes, strict=True):
             several_versions.setdefault(name, []).append(index)
-            if index in used and isinstance(interposable, dict):
+            if is_used[index] and isinstance(interposable, dict):
                 interposable[name] = index
     return Symbols(
         rows,
         exports,
-        imports={name: index for name, index in undefined.items() if index in used},
+        imports={name: index for name, index in undefined.items() if is_used[index]},
         interposable=interposable,
-        unique=rows.named(exported & _mask(rows.info, _IS_UNIQUE)),
-        protected=rows.named(exported & _mask(rows.other, _IS_PROTECTED)),
-        hidden=rows.named(exported & _mask(rows.other, _IS_HIDDEN)),
+        unique=rows.named(exported & mask(rows.info, _IS_UNIQUE)),
+        protected=rows.named(exported & mask(rows.other, _IS_PROTECTED)),
+        hidden=rows.named(exported & mask(rows.other, _IS_HIDDEN)),
         copied=frozenset(rows.names(list(relocations.copied()) if program else ())),
         stubs=frozenset(name for name, at in undefined.items() if program and rows(at).address),
-        only_called=frozenset(name for name, at in undefined.items() if at in only_called),
+        only_called=frozenset(
+            n for n, at in undefined.items() if is_used[at] > is_address_taken[at]
+        ),
         versioned="DT_VERDEF" in dynamic,
         other_versions=several_versions,
-        version_at=rows.version,
+        versions_at=rows.versions_at,
     )
 
 

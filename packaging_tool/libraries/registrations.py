@@ -2,10 +2,11 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ..elf.code.calls import Callee, CallGraph
+from ..elf.code.mentions import may_mention
 from ..elf.code.tracer import Call, Tracer
 from ..elf.image import release_mappings
 from ..inputs.model import Binary
@@ -16,6 +17,7 @@ _PLAIN_NAME = re.compile(r"[\w./+:=-]+")
 _CONSTRUCTOR = re.compile(r"C[12][EI]")
 _MOST_CLIMBED = 40  # functions; past that a registry's reader is taken to be in use
 _FACTORY_DEPTH = 3
+_WORTH_SCREENING = 64 << 10  # bytes of code
 
 
 class Registration(NamedTuple):
@@ -91,9 +93,22 @@ class StartupCode:
 
     def _registrations(self, registry: Registry) -> list[Registration] | None:
         """None if the registering function cannot be found."""
+        return self._trace(registry, self._roots) if self._naming_calls(registry) else None
+
+    def registered_among(self, registry: Registry, names: Collection[str]) -> set[str]:
+        """Quicker than `registrations` on much code: what uses none of `names` is not traced."""
+        leading = self._leading_to(self._naming_calls(registry))
+        functions = [callee for callee in leading if isinstance(callee, int)]
+        is_in_code = "argument" in registry.name and "field" not in registry.name
+        if is_in_code and sum(len(self._graph.code(one)) for one in functions) > _WORTH_SCREENING:
+            suspects = self._leading_to(may_mention(self._graph, functions, names))
+            found = self._trace(registry, filter(suspects.__contains__, self._roots))
+        else:
+            found = self.registrations(registry) or []
+        return {registration.name for registration in found if registration.name in names}
+
+    def _trace(self, registry: Registry, roots: Iterable[int]) -> list[Registration]:
         naming = self._naming_calls(registry)
-        if not naming:
-            return None
         leading = self._leading_to(naming)
         found: list[Registration] = []
 
@@ -104,7 +119,7 @@ class StartupCode:
             return call.callee in leading
 
         with span("disassemble", file=self._file.name):
-            for root in self._roots:
+            for root in roots:
                 if root in leading:
                     self._tracer.run(root, on_call)
         return found

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress, repeat
 
 from ..elf.hashed import HashedNames, common
 from ..elf.symbols import Version
@@ -87,16 +88,21 @@ class Binder:
         if not self.musl:
             names = names - has.hidden - wants.hidden - wants.protected
         if has.versioned:
-            by_family = Role.SYSTEM in (file.role, provider.role)
-            names = {
-                name
-                for name in names
-                for wanted in ["" if self.musl else wants.wanted_version(name)]
-                for version in has.offered_versions(name)
-                if _accepts(wanted, version, by_family)
-            }
+            names = self._of_a_fitting_version(file, provider, list(names))
         names.update(filter(wants.refers_to, has.stubs - wants.only_called))
         return frozenset(names)
+
+    def _of_a_fitting_version(self, file: Binary, provider: Binary, names: list[str]) -> set[str]:
+        wants, has = file.symbols, provider.symbols
+        indexes = list(map(has.exports.__getitem__, names))
+        for name in common(has.other_versions, set(names)):
+            indexes += has.other_versions[name]
+            names += [name] * len(has.other_versions[name])
+        wanted = (
+            repeat(("", False)) if self.musl else wants.versions(wants.reference_indexes(names))
+        )
+        by_family = repeat(Role.SYSTEM in (file.role, provider.role))
+        return set(compress(names, map(_accepts, wanted, has.versions(indexes), by_family)))
 
     def _bind(self, file: Binary, scope: tuple[Binary, ...]) -> Bindings:
         symbols = file.symbols
@@ -122,8 +128,9 @@ class Binder:
         return Bindings(file, foreign, unresolved, {} if self.musl else unique)
 
 
-def _accepts(wanted: str, offered: Version, by_family: bool) -> bool:
-    name, is_old = offered
+@functools.lru_cache(maxsize=1 << 12)
+def _accepts(reference: Version, offered: Version, by_family: bool) -> bool:
+    wanted, (name, is_old) = reference[0], offered
     if not wanted:
         return not is_old
     if by_family:  # a system's library is as new as the wheel needs

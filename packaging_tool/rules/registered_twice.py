@@ -68,10 +68,12 @@ def _suspects(
     pairs = list(itertools.combinations([f for f in files if _has_own_copy(f, registry)], 2))
     holders: dict[str, dict[Binary, None]] = {}
     *smaller, largest = sorted(files, key=lambda file: file.elf.size)
-    for file in (*smaller, largest):
-        if holders or file is not largest:
-            for registration in _registrations(context, file, registry) or ():
-                holders.setdefault(registration.name, {})[file] = None
+    for file in smaller:
+        for registration in _registrations(context, file, registry) or ():
+            holders.setdefault(registration.name, {})[file] = None
+    if holders and (code := context.knowledge.startup(largest)):
+        for name in code.registered_among(registry, holders):
+            holders[name][largest] = None
     for group in dict.fromkeys(map(tuple, holders.values())):
         pairs += itertools.combinations(sorted(group, key=files.index), 2)
     return list(dict.fromkeys(pairs))

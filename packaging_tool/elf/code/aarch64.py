@@ -113,6 +113,10 @@ def called_slots(code: bytes, address: int) -> Iterator[int]:
             yield pages[word >> 5 & 31] + 8 * (word >> 10 & 0xFFF)
 
 
+def data_addresses(code: bytes, address: int) -> Iterable[int] | None:
+    return None  # each is put together in a register, by instructions that may lie far apart
+
+
 def stub_slot(code: bytes, address: int) -> int | None:
     if code[:4] == _BTI.to_bytes(4, "little"):
         code, address = code[4:], address + 4

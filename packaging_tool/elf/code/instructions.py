@@ -28,6 +28,9 @@ class Machine(Protocol):
     def called_slots(self, code: bytes, address: int) -> Iterable[int]:
         """Candidates for the GOT slots that the code calls through."""
 
+    def data_addresses(self, code: bytes, address: int) -> Iterable[int] | None:
+        """Candidates for the data that relocatable code uses; None if that takes tracing."""
+
     def stub_slot(self, code: bytes, address: int) -> int | None:
         """The GOT slot that the code jumps through, if it is a PLT entry."""
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -38,7 +39,12 @@ _PARTS = {
     **{f"r{number}{suffix}": f"r{number}" for number in range(8, 16) for suffix in "bw"},
 }
 _MEMORY = re.compile(r"(?:(\w+) ptr )?\[(r\w+)(?: ([+-]) (0x[0-9a-f]+|\d+))?\]")
-_RELATIVE_BRANCH = re.compile(rb"[\xe8\xe9](?=(...[\x00-\x3f\xc0-\xff]))", re.DOTALL)
+_RELATIVE_CALL = re.compile(rb"\xe8(?=...[\x00-\x3f\xc0-\xff])", re.DOTALL)
+# `lea` and a 64-bit `mov`, from an address relative to the next instruction.
+_RELATIVE_DATA = re.compile(
+    rb"\x8d(?<=[\x48\x4c].)[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=....)", re.S
+)
+_DISPLACEMENT = struct.Struct("<i")
 _SLOT_BRANCH = re.compile(rb"\xff[\x15\x25](....)", re.DOTALL)
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb....)?\xf2?\xff\x25(....)", re.DOTALL)
 _WINDOW = 1 << 16
@@ -126,12 +132,19 @@ def _signed(data: bytes) -> int:
     return int.from_bytes(data, "little", signed=True)
 
 
+def _displaced(code: bytes, address: int, matches: Iterable[re.Match[bytes]]) -> set[int]:
+    """The targets of the displacements that follow `matches`."""
+    read, after = _DISPLACEMENT.unpack_from, address + 4
+    return {after + end + read(code, end)[0] for end in map(re.Match.end, matches)}
+
+
 def branch_targets(code: bytes, address: int) -> Iterable[int]:
-    read, after = int.from_bytes, address + 4
-    return {
-        after + match.end() + read(match[1], "little", signed=True)
-        for match in _RELATIVE_BRANCH.finditer(code)
-    }
+    # Jumps are searched for as calls: a pattern that starts with one byte is much faster.
+    return _displaced(code, address, _RELATIVE_CALL.finditer(code.replace(b"\xe9", b"\xe8")))
+
+
+def data_addresses(code: bytes, address: int) -> Iterable[int] | None:
+    return _displaced(code, address, _RELATIVE_DATA.finditer(code.replace(b"\x8b", b"\x8d")))
 
 
 def called_slots(code: bytes, address: int) -> Iterable[int]:
