@@ -42,8 +42,8 @@ def run_audit(
     progress: Progress | None = None,
     confirm: Callable[[Clash, Environment], Confirmation] | None = None,
 ) -> Report:
-    with open_inputs(paths, neighbours, progress, whole=bool(require)) as inputs:
-        knowledge = Knowledge()
+    knowledge = Knowledge()
+    with open_inputs(paths, neighbours, progress, bool(require), knowledge.prepare) as inputs:
         models = [Model(environment) for environment in environments(inputs)]
         check_sequence(models, sequence)
         verdicts: Verdicts = []

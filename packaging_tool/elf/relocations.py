@@ -128,7 +128,7 @@ class Relocations:
 
     def at(self, address: int) -> Relocation | None:
         for find in (_Table.row_if_sorted, _Table.row):
-            for table in (self._calls, *self._relative, *self._data):
+            for table in (*self._data, self._calls, *self._relative):
                 if (row := find(table, address)) is not None:
                     return table[row]
         return None

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from ..elf.image import release_mappings
 from ..errors import InputError
 from .folder import read_folder, read_loose
-from .model import LIBRARY_NAME, Input, Progress, Role, reading
+from .model import LIBRARY_NAME, Binary, Input, Progress, Role, reading
 from .wheel import open_wheel, read_member
 
 _MOST_WORKERS = 4  # parsing holds the interpreter lock, so more gain nothing
@@ -25,13 +25,20 @@ _Member = tuple[Input, zipfile.ZipInfo]
 
 @contextmanager
 def open_inputs(
-    paths: Paths, neighbours: Paths = (), progress: Progress | None = None, whole: bool = False
+    paths: Paths,
+    neighbours: Paths = (),
+    progress: Progress | None = None,
+    whole: bool = False,
+    meanwhile: Callable[[Binary], object] | None = None,
 ) -> Iterator[list[Input]]:
-    """Read the inputs. `whole` also inflates what the loader never maps, such as `.symtab`."""
+    """Read the inputs. `whole` also inflates what the loader never maps, such as `.symtab`.
+
+    `meanwhile` is given finished files for as long as the last member is still being inflated.
+    """
     with tempfile.TemporaryDirectory(prefix="packaging-tool-") as scratch:
         try:
             inputs: list[Input] = []
-            members: list[tuple[Input, zipfile.ZipInfo]] = []
+            members: list[_Member] = []
             seen: set[Path] = set()
             for role, given in ((Role.MAIN, paths), (Role.NEIGHBOUR, neighbours)):
                 for item, its_members in _open_all(list(map(Path, given)), role, seen):
@@ -39,7 +46,12 @@ def open_inputs(
                     members += [(item, member) for member in its_members]
             if not any(item.role is Role.MAIN for item in inputs):
                 raise InputError("no wheel, folder or library was given")
-            _read_members(members, Path(scratch), progress, whole)
+            with _reading_members(members, Path(scratch), progress, whole) as is_busy:
+                finished = [file for item in inputs if item.wheel for file in item.binaries]
+                for file in sorted(finished, key=lambda file: -file.elf.size):
+                    if meanwhile and is_busy():
+                        with reading(f"{file.source.label}: {file.name}"):
+                            meanwhile(file)
             for item in inputs:
                 item.binaries.sort(key=lambda binary: binary.name)
             yield inputs
@@ -82,12 +94,11 @@ def _is_built(path: Path) -> bool:
     return bool(LIBRARY_NAME.search(path.name)) or path.suffix in others
 
 
-def _read_members(
-    members: list[tuple[Input, zipfile.ZipInfo]],
-    scratch: Path,
-    progress: Progress | None,
-    whole: bool,
-) -> None:
+@contextmanager
+def _reading_members(
+    members: list[_Member], scratch: Path, progress: Progress | None, whole: bool
+) -> Iterator[Callable[[], bool]]:
+    """Enters when no member is left to start, and leaves when all are read."""
     # Helpers start with the largest members, which hardly need the interpreter lock, and this
     # thread with the smallest, which need little else. Popping is atomic.
     # Small ones keep their order in the file, so that one read serves many.
@@ -120,8 +131,11 @@ def _read_members(
     for helper in helpers:
         helper.start()
     work(pending.popleft)
-    for helper in helpers:
-        helper.join()
+    try:
+        yield lambda: not failures and any(helper.is_alive() for helper in helpers)
+    finally:
+        for helper in helpers:
+            helper.join()
     if failures:
         raise failures[0]
 

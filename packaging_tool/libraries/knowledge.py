@@ -30,6 +30,11 @@ class Knowledge:
             self._copies[file] = find_copies(file)
         return self._copies[file]
 
+    def prepare(self, file: Binary) -> None:
+        """Learn ahead of time what the rules ask about every file."""
+        for copy in self.copies(file).values():
+            _ = copy.exported
+
     def same_code(self, changed: Binary, original: Binary) -> None:
         """State that a "what if?" changed only a file's symbol table."""
         self._originals[changed] = original

@@ -76,7 +76,9 @@ class Search:
     def _at(self, path: str, user: Binary) -> Binary | None:
         normal = posixpath.normpath(path)
         if normal.startswith(SITE.rsplit("/", 3)[0]):
-            return self._environment.files.get(posixpath.relpath(normal, SITE))
+            inside = normal.removeprefix(f"{SITE}/")  # the usual case, which `relpath` is slow at
+            location = posixpath.relpath(normal, SITE) if inside == normal else inside
+            return self._environment.files.get(location)
         if not user.path:
             return None
         # Wheels are installed into a folder that is given with them.

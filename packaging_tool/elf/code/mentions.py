@@ -20,8 +20,11 @@ def may_mention(graph: CallGraph, functions: Iterable[int], texts: Collection[st
             return False
         if data.partition(b"\0")[0] in wanted:
             return True
-        is_variable = hops and any(segment.holds(address) for segment in variables)
-        return bool(is_variable) and leads_to_one(pointers.at(address).address, hops - 1)
+        if not hops or not any(segment.holds(address) for segment in variables):
+            return False
+        target, symbol = pointers.at(address)
+        is_vtable = symbol and symbol.name.startswith("_ZTV")
+        return not is_vtable and leads_to_one(target, hops - 1)
 
     def may(function: int) -> bool:
         addresses = graph.machine.data_addresses(graph.code(function), function)
