@@ -23,6 +23,7 @@ class Pointers:
         self._symbols = elf.symbols
         self._contents = elf.contents
         self.image = elf.contents.image
+        self.function_around = functools.lru_cache(1 << 16)(self._function_around)
 
     def at(self, address: int) -> Pointer:
         relocation = self._contents.relocations.at(address)
@@ -48,7 +49,7 @@ class Pointers:
         table = self.image.peek(segment.address + 12, max(segment.file_size - 12, 0))
         return segment.address, self.image.numbers(table, "i")[::2]
 
-    def function_around(self, address: int) -> range:
+    def _function_around(self, address: int) -> range:
         """From the last known function start at or before `address` to the next one."""
         base, starts = self._unwind_table
         position = bisect.bisect_right(starts, address - base)

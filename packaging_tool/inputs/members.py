@@ -1,7 +1,7 @@
 """Inflate zip members straight from their offsets: `zipfile.open` costs more than most hold."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 
@@ -9,7 +9,7 @@ from isal import igzip_lib, isal_zlib
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _FIRST_READ = 1024  # holds any deflate block's code tables, and so yields the first bytes
-_READ = 1 << 18
+_READ = 1 << 20
 _MOST_PER_CHUNK = 1 << 21
 _ENCRYPTED = 1
 
@@ -19,19 +19,23 @@ class CorruptMemberError(Exception):
 
 
 def chunks(file: BinaryIO, member: ZipInfo, first: int = _MOST_PER_CHUNK) -> Iterator[bytes]:
-    """The member's bytes, with at most `first` in the first chunk.
-
-    Its size and checksum are verified if it is read to the end.
-    """
-    size = checksum = 0
+    """The member's bytes, with at most `first` in the first chunk. Verifies only the size."""
+    size = 0
     for chunk in _decoded(file, member, first):
         size += len(chunk)
         if size > member.file_size:
             raise CorruptMemberError("it inflates to more than its stated size")
-        checksum = isal_zlib.crc32(chunk, checksum)
         yield chunk
     if size < member.file_size:
         raise CorruptMemberError("it is cut short")
+
+
+def verified(stream: Iterable[bytes], member: ZipInfo) -> Iterator[bytes]:
+    """All of the member's chunks, whose checksum is verified at the end."""
+    checksum = 0
+    for chunk in stream:
+        checksum = isal_zlib.crc32(chunk, checksum)
+        yield chunk
     if checksum != member.CRC:
         raise CorruptMemberError("its checksum is wrong")
 

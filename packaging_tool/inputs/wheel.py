@@ -12,7 +12,7 @@ from ..elf.file import mapped_length, read_elf
 from ..elf.header import HEADER_BYTES, MAGIC
 from ..errors import InputError
 from ..tracing import span
-from .members import CorruptMemberError, chunks
+from .members import CorruptMemberError, chunks, verified
 from .model import (
     LIBRARY_NAME,
     MOST_FILE_BYTES,
@@ -79,13 +79,14 @@ def read_member(
         is_source = member.filename.endswith(".py") and member.file_size <= MOST_SOURCE_BYTES
         stream = chunks(file, member) if is_source else chunks(file, member, HEADER_BYTES)
         head = next(stream, b"")
+        stream = itertools.chain([head], stream)
         if head.startswith(MAGIC):
-            _add_binary(wheel, member, itertools.chain([head], stream), scratch, whole)
+            _add_binary(wheel, member, stream, scratch, whole)
         elif LIBRARY_NAME.search(member.filename):
-            for _ in stream:  # the checksum tells a linker script from a damaged library
+            for _ in verified(stream, member):  # which tells a linker script from a damaged library
                 pass
         elif is_source:
-            text = head + b"".join(stream)
+            text = b"".join(verified(stream, member))
             wheel.sources[installed_name(member.filename)[1]] = functools.partial(bytes, text)
     except CorruptMemberError as error:
         raise InputError(f"{wheel.label}: corrupt member {member.filename}: {error}") from error
@@ -100,9 +101,10 @@ def _add_binary(
         with span("inflate", file=name), path.open("wb") as copy:
             head = b"".join(itertools.islice(stream, 2))
             needed = mapped_length(head) if member.file_size > _TAIL_WORTH_SKIPPING else None
+            stream = itertools.chain([head], stream)
             if whole or needed is None or member.file_size - needed < _TAIL_WORTH_SKIPPING:
-                needed = member.file_size + 1
-            written = copy.write(head)
+                stream, needed = verified(stream, member), member.file_size + 1
+            written = 0
             while written < needed and (chunk := next(stream, b"")):
                 written += copy.write(chunk)
         with span("read-symbols", file=name):

@@ -47,6 +47,11 @@ class Registry:
     reader_text: str = ""  # likewise for looking a name up
 
     @property
+    def entry(self) -> str:
+        """The function that is given the name."""
+        return self.naming_call or self.route[0]
+
+    @property
     def steps(self) -> list[str]:
         return [*filter(None, [self.imported_entry]), *self.route]
 

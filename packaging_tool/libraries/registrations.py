@@ -11,7 +11,7 @@ from ..elf.code.tracer import Call, Tracer
 from ..elf.image import release_mappings
 from ..inputs.model import Binary
 from ..tracing import span
-from .catalogue import Registry, compiled, matches
+from .catalogue import Registry, compiled, libraries, matches
 
 _PLAIN_NAME = re.compile(r"[\w./+:=-]+")
 _CONSTRUCTOR = re.compile(r"C[12][EI]")
@@ -65,8 +65,15 @@ class StartupCode:
         symbols, match = self._file.symbols, compiled(pattern).match
         if registry.is_borrowed(symbols.imports):
             return {name: name for name in filter(match, symbols.imports)}
-        names = filter(match, symbols.exports)
+        names = filter(match, self._registry_exports)
         return {symbols.definition(name).address: name for name in names}
+
+    @functools.cached_property
+    def _registry_exports(self) -> list[str]:
+        """One pass over the exports serves all registries."""
+        registries = filter(None, (library.registry for library in libraries().values()))
+        patterns = (text for one in registries for text in (one.entry, one.lazy_triggers) if text)
+        return list(filter(compiled("|".join(patterns)).match, self._file.symbols.exports))
 
     def _leading_to(self, goals: Iterable[Callee]) -> set[Callee]:
         found = {goal for goal in goals if goal in self._callers}
@@ -83,7 +90,7 @@ class StartupCode:
         return {name for callee, name in functions.items() if callee in self._callers}
 
     def _naming_calls(self, registry: Registry) -> dict[Callee, str]:
-        found = self._functions(registry.naming_call or registry.route[0], registry)
+        found = self._functions(registry.entry, registry)
         return found or dict.fromkeys(self._users_of_text(registry.writer_text), "")
 
     def _find_users_of_text(self, text: str) -> set[int]:
