@@ -1,11 +1,13 @@
-"""The file header, segments and sections, read with pyelftools' structures."""
+"""The file header, segments and sections."""
 
 import functools
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from elftools.construct.core import ConstructError
+from elftools.elf.enums import ENUM_P_TYPE_BASE
 from elftools.elf.structs import ELFStructs
 
 from ..errors import InputError
@@ -13,6 +15,7 @@ from ..errors import InputError
 MAGIC = b"\x7fELF"
 HEADER_BYTES = 64
 _EXECUTABLE, _WRITABLE = 1, 2
+_SEGMENT_KINDS = {number: name for name, number in ENUM_P_TYPE_BASE.items()}
 
 
 class MalformedElfError(InputError):
@@ -65,10 +68,15 @@ class Header:
         return "Q" if self.bits == 64 else "I"
 
     def segments(self, table: bytes) -> Iterator[Segment]:
-        for start in range(0, len(table), self.segment_table.step):
-            row = parse(self.structs.Elf_Phdr, table[start : start + self.segment_table.step])
-            sizes = (row.p_filesz, row.p_memsz)
-            yield Segment(str(row.p_type), row.p_offset, row.p_vaddr, *sizes, row.p_flags)
+        """Read in bulk, as a wheel can hold a thousand such tables."""
+        row = struct.Struct(self.order + ("IIQQ8xQQ8x" if self.bits == 64 else "III4xIII4x"))
+        if len(table) % row.size:
+            raise MalformedElfError("its program headers are cut short")
+        for kind, *fields in row.iter_unpack(table):
+            flags = fields.pop(0 if self.bits == 64 else -1)
+            offset, address, file_size, memory_size = fields
+            name = _SEGMENT_KINDS.get(kind, "")
+            yield Segment(name, offset, address, file_size, memory_size, flags)
 
     def sections(self, table: bytes) -> Iterator[Section]:
         for start in range(0, len(table), self.section_table.step):

@@ -21,6 +21,7 @@ HASHED_FROM = 150_000  # symbols; a smaller table is quicker to use with all its
 _INTERNAL, _HIDDEN, _PROTECTED = 1, 2, 3
 _HIDDEN_VERSION = 0x8000
 _FIRST_VERSION = 2
+_BYTES_A_NAME = 256  # of a string table, decoded in the time that one name takes alone
 
 
 # A version's name, and whether it is an old one that no unversioned reference accepts.
@@ -142,13 +143,14 @@ class _Rows:
 
     def names(self, indexes: Sequence[int]) -> list[str]:
         data, base, stop = self._strings(), self._extent.start, self._extent.stop
-        starts = [base + offset for offset in map(self._name_offsets.__getitem__, indexes)]
-        if starts and max(starts) >= stop:
+        offsets = list(map(self._name_offsets.__getitem__, indexes))
+        if offsets and max(offsets) >= stop - base:
             raise MalformedElfError("a symbol's name lies outside its string table")
-        end = data.find
-        return [
-            data[start : end(b"\0", start, stop)].decode("utf-8", "replace") for start in starts
-        ]
+        if len(offsets) * _BYTES_A_NAME > stop - base and (table := data[base:stop]).isascii():
+            text = table.decode()  # at once; in ASCII, offsets count characters too
+            return [text[start : text.find("\0", start)] for start in offsets]
+        starts, end = map(base.__add__, offsets), data.find
+        return [data[start : end(b"\0", start, stop)].decode(errors="replace") for start in starts]
 
     def by_name(self, indexes: Sequence[int]) -> dict[str, int]:
         return dict(zip(self.names(indexes), indexes, strict=True))
@@ -233,7 +235,7 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
         protected=rows.named(exported & mask(rows.other, _IS_PROTECTED)),
         hidden=rows.named(exported & mask(rows.other, _IS_HIDDEN)),
         copied=frozenset(rows.names(list(relocations.copied()) if program else ())),
-        stubs=frozenset(name for name, at in undefined.items() if program and rows(at).address),
+        stubs=frozenset(n for n in (undefined if program else ()) if rows(undefined[n]).address),
         only_called=frozenset(
             n for n, at in undefined.items() if is_used[at] > is_address_taken[at]
         ),

@@ -64,8 +64,8 @@ def find_copies(file: Binary) -> dict[str, LibraryCopy]:
 
 
 def _imports_from(elf: ElfFile, library: str) -> bool:
-    hints = libraries()[library].namespaces
-    return any(hint in name for hint in hints for name in elf.symbols.imports)
+    names = " ".join(elf.symbols.imports)
+    return any(hint in names for hint in libraries()[library].namespaces)
 
 
 def _is_confirmed(contents: Contents, signs: CopySigns) -> bool:

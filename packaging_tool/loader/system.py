@@ -6,11 +6,12 @@ Reading this machine's copies instead would make a wheel's verdict depend on the
 import functools
 import json
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ..elf.file import ElfFile
-from ..elf.symbols import FUNCTION, GLOBAL, OBJECT, UNIQUE, Symbol, Symbols
+from ..elf.symbols import FUNCTION, GLOBAL, OBJECT, UNIQUE, Symbol, Symbols, Version
 from ..inputs.model import Binary, Input, Role
 
 _DATA = Path(__file__).parents[1] / "libraries" / "system"
@@ -60,7 +61,10 @@ def system_library(name: str) -> Binary:
         binding = UNIQUE if symbol in unique else GLOBAL
         return Symbol(symbol, kind=kind, binding=binding, version=versions[symbol])
 
+    def versions_at(indexes: Iterable[int]) -> Iterator[Version]:
+        return ((versions[names[index]], False) for index in indexes)
+
     own = {symbol: exports[symbol] for symbol in facts.get("interposable", ())}
-    symbols = Symbols(at, exports, {}, own, unique, versioned=True)
+    symbols = Symbols(at, exports, {}, own, unique, versioned=True, versions_at=versions_at)
     elf = ElfFile(symbols, name, tuple(facts.get("needed", ())))
     return Binary(name, f"<system>/{name}", elf, _SYSTEM, f"<{name}>")
