@@ -4,6 +4,7 @@ import lief
 import pytest
 
 from packaging_tool.elf.file import read_elf
+from packaging_tool.elf.pointers import Pointers
 from tests.kit import succeed
 
 SOURCE = """
@@ -80,3 +81,15 @@ def test_objects_and_debug_files_are_skipped(site):
     ):
         succeed("objcopy", "--only-keep-debug", path, site / "x.debug")
         assert read(site / "x.debug") is None
+
+
+@pytest.mark.parametrize("target", ["x86_64", "i386", "aarch64_be"])
+def test_relocations_are_found_in_any_order(site, target):
+    names = [f"v{n * 37 % 100}" for n in range(100)]
+    source = "".join(f"extern int {name};" for name in names)
+    source += "".join(f"struct {{ int *p; char gap[3000]; }} to_{n} = {{&{n}}};" for n in names)
+    flags = [f"--target={target}-linux-gnu", "-nostdlib", "-fuse-ld=lld"]
+    elf = read(site.library("liba.so", source, *flags, compiler="clang"))
+    places = [elf.symbols.definition(f"to_{name}").address for name in names]
+    assert [Pointers(elf).at(place).symbol.name for place in places] == names
+    assert Pointers(elf).at(places[0] + 8) == (0, None)

@@ -25,7 +25,9 @@ def test_large_tables_bind_as_the_loader_does(site):
     # "Ez" and "FY" have one hash, and must not be taken for each other.
     first = library("a", range(HASHED_FROM + 10), "Ez")
     second = library("b", range(HASHED_FROM - 500, 2 * HASHED_FROM), "FY")
-    site.library("libc1.so", "extern int v3, FY; int *small[] = {&v3, &FY};", compiler="gcc")
+    site.library(
+        "libc1.so", "extern int v3, FY; int v9; int *p[] = {&v3, &FY, &v9};", compiler="gcc"
+    )
     assert isinstance(first.symbols.exports, HashedNames)
     assert len(common(first.symbols.exports, second.symbols.exports)) == 510
     names = ("liba.so", "libb.so", "libc1.so")

@@ -113,6 +113,27 @@ def test_two_plugins_with_one_option_over_a_shared_copy(site, shared_llvm, compi
     assert [copy.file for copy in report.copies] == ["pkg/libcore.so"]
 
 
+@pytest.mark.parametrize(
+    ("declaration", "name", "flags"),
+    [
+        ("", '"fold"', ["-O2"]),
+        ('extern const char name[]; const char name[] = "fold";', "name", ["-O2"]),
+        ('const char *name = "fold";', "llvm::StringRef(name, 4)", ["-O2"]),
+        ("", '"fold"', ["-O0"]),
+    ],
+)
+def test_one_name_among_the_many_of_a_large_library(site, declaration, name, flags):
+    """Only the initialisers that mention another file's names are disassembled."""
+    many = "".join(f'static llvm::cl::opt<bool> o{n}("option-{n}");' for n in range(1500))
+    many = site.object(OPTION % "first" + many, "-O0", *llvm_headers())
+    source = OPTION % "last" + f"{declaration} static llvm::cl::opt<bool> one({name});"
+    site.library("pkg/libcore.so", source, *flags, *static_llvm(), extra=[many])
+    site.module("pkg/_a.so", OPTION % "fold", *llvm_headers(), needs=["pkg/libcore.so"])
+    site.package("pkg")
+    finding = only(audit([site.wheel("pkg")]), "registered-twice")
+    assert finding.names == (aborted_on(site.python("import pkg._a")),) == ("fold",)
+
+
 def test_plugins_with_their_own_options_are_fine(site, shared_llvm):
     report, option = plugins(site, shared_llvm, [OPTION % "fold", OPTION % "fold-more"])
     assert (option, report.fails()) == (None, False)
