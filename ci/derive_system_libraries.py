@@ -4,13 +4,14 @@ Run on x86-64 Debian 12: `python ci/derive_system_libraries.py /usr/lib/x86_64-l
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
 from packaging_tool.elf.code.calls import CallGraph
 from packaging_tool.elf.file import ElfFile, read_elf
 from packaging_tool.elf.symbols import TLS
-from packaging_tool.libraries.catalogue import stateful_part
+from packaging_tool.libraries.catalogue import stateful_part, system_use
 from packaging_tool.loader.system import C_LIBRARY, is_c_library
 
 OUTPUT = Path(__file__).parents[1] / "packaging_tool/libraries/system"
@@ -46,6 +47,36 @@ def forwards(soname: str, elf: ElfFile) -> dict[str, list[str]]:
     return found
 
 
+def sentinel_users(soname: str, elf: ElfFile) -> dict[str, list[str]]:
+    """For each sentinel, the functions that take its address, and the callers of those."""
+    library, symbols, graph = system_use(soname), elf.symbols, CallGraph(elf)
+    pattern = library.system.sentinels if library and library.system else ""
+    functions = [one for one in map(symbols.definition, symbols.exports) if not one.is_data]
+    found = {}
+    for sentinel in sorted(filter(re.compile(pattern).search, symbols.exports)) if pattern else ():
+        owner = sentinel.partition("4_Rep")[0]
+        members = {one.name: one.address for one in functions if one.name.startswith(owner)}
+        users = {name for name, at in members.items() if sentinel in data_used(graph, at)}
+        while callers := {
+            name
+            for name, at in members.items()
+            if name not in users and graph.symbols_called(at) & users
+        }:
+            users |= callers
+        found[sentinel] = sorted(users)
+    return found
+
+
+def data_used(graph: CallGraph, function: int) -> set[str]:
+    """Whatever the instruction, any four bytes may be the distance to a GOT slot."""
+    code = graph.code(function)
+    ends = range(4, len(code))
+    slots = (
+        function + at + int.from_bytes(code[at - 4 : at], "little", signed=True) for at in ends
+    )
+    return {symbol.name for _, symbol in map(graph.pointers.at, slots) if symbol}
+
+
 def describe(soname: str, elf: ElfFile) -> dict[str, object]:
     assert elf.contents
     image, symbols = elf.contents.image, elf.symbols
@@ -57,6 +88,7 @@ def describe(soname: str, elf: ElfFile) -> dict[str, object]:
         "unique": sorted(symbols.unique),
         "mutable": sorted(s.name for s in data if s.kind == TLS or image.is_mutable(s.address)),
         "forwards": forwards(soname, elf),
+        "sentinel_users": sentinel_users(soname, elf),
     }
 
 

@@ -72,6 +72,7 @@ class Component:
 class SystemUse:
     soname: str
     shared_unique: str = ""
+    sentinels: str = ""  # objects that its code tells by their address
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,7 @@ class Library:
     stable_abi: bool = False  # one build can stand in for another, if it does so whole
     mostly_inline: bool = False
     stateful: dict[str, str] = field(default_factory=dict)  # functions that work on one state
+    fragile: dict[str, str] = field(default_factory=dict)  # templates that change their layout
     copy: CopySigns | None = None
     registry: Registry | None = None
     system: SystemUse | None = None

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..elf.names import demangled
 from ..findings import Severity
 from ..inputs.model import Binary, Role
 from ..libraries.copies import LibraryCopy
+from ..libraries.sentinels import exposed_users
 from .clash import Clash, Context
-from .wording import count, hide_advice
+from .wording import count, hide_advice, some
 
 _MOST_APART = 3  # more such files in one distribution have one cause: how its build links
 
@@ -18,6 +20,25 @@ def check(context: Context) -> Iterator[Clash]:
         groups.setdefault((next(iter(clash.files)).distribution, clash.severity), []).append(clash)
     for cause, clashes in groups.items():
         yield from (replace(c, cause=cause) if len(clashes) > _MOST_APART else c for c in clashes)
+    yield from _static_system_libraries(context)
+
+
+def _static_system_libraries(context: Context) -> Iterator[Clash]:
+    is_musl = context.model.environment.uses_musl
+    for file in context.files:
+        is_bound = file.elf.is_program or (file.elf.symbolic and not is_musl)
+        for library, users in () if is_bound or file.role is not Role.MAIN else exposed_users(file):
+            if names := sorted(users if is_musl else users - file.symbols.protected):
+                yield Clash(
+                    Severity.WARNING,
+                    f"{file.name} exports part of its static {library.title}: it will crash once "
+                    "Python or a neighbour has loaded another copy globally",
+                    hide_advice(file),
+                    {file: f"exports {some([demangled(names[0]), *names[1:]])}"},
+                    (library, file.distribution),
+                    names,
+                    library,
+                )
 
 
 def _each_file(context: Context) -> Iterator[Clash]:

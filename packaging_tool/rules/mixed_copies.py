@@ -6,7 +6,9 @@ from ..elf.names import demangled
 from ..elf.symbols import TLS, Symbol
 from ..findings import Severity
 from ..inputs.model import Binary, Role
+from ..libraries.catalogue import Library, compiled
 from ..libraries.routes import Hop
+from ..libraries.sentinels import exposed_users
 from ..loader.process import Link
 from ..loader.scenario import Scenario
 from .clash import Clash, Context
@@ -17,11 +19,30 @@ _MOST_OVERRIDES = 8  # functions that a file may replace on purpose in a library
 
 
 def check(context: Context) -> Iterator[Clash]:
+    for file in context.files:
+        for library, users in exposed_users(file):
+            yield from _lost_sentinel(context, file, library, users)
     for scenario, link in context.links():
         if link.file.role is not Role.SYSTEM:
             for crossing in crossings(context.model.binder, scenario.process, link):
                 if verdict := _judge(context, scenario, link, crossing):
                     yield _clash(context, scenario, crossing, *verdict)
+
+
+def _lost_sentinel(
+    context: Context, file: Binary, library: Library, users: set[str]
+) -> Iterator[Clash]:
+    # The provider may be a system library, which the model tries against nothing by itself.
+    spreaders = (root for one in context.scenarios if one.widens_scope for root in one.opened)
+    scenarios = context.model.loading(file)
+    for root in dict.fromkeys(spreaders):
+        scenarios += context.model.together(root, file)
+    problem = f"a static {library.title} hands its hidden state to another copy's code"
+    for scenario in scenarios:
+        for provider, names in scenario.process.links[file].bindings.foreign.items():
+            if moved := [file.symbols.definition(name) for name in sorted(names & users)]:
+                crossing = Crossing(file, file, provider, library, moved, [])
+                yield _clash(context, scenario, crossing, Severity.ERROR, problem)
 
 
 def _judge(
@@ -33,6 +54,12 @@ def _judge(
         problem = f"{title}'s state is split between the system's copy and another"
         return (Severity.WARNING, problem) if _is_split(link, crossing) else None
     if not crossing.strong:
+        part = _torn_template(link, crossing)
+        if part and context.are_different_builds(home, provider, library, []):
+            return (
+                Severity.WARNING,
+                f"{part} is half of each build, which fails if compilers differ",
+            )
         if library and library.copy and library.name in context.knowledge.copies(home):
             return Severity.NOTE, f"only templates and inline functions of {title} cross"
         return None
@@ -58,6 +85,17 @@ def _judge(
 def _is_state(file: Binary, symbol: Symbol) -> bool:
     contents = file.elf.contents
     return symbol.kind == TLS or bool(contents and contents.image.is_mutable(symbol.address))
+
+
+def _torn_template(link: Link, crossing: Crossing) -> str:
+    """A template whose layout is not stable, of which only some functions cross."""
+    moved = link.bindings.foreign[crossing.provider]
+    for part, pattern in crossing.library.fragile.items() if crossing.library else ():
+        match = compiled(pattern).match
+        own = (name for name in link.file.symbols.interposable if match(name))
+        if crossing.home is link.file and any(map(match, crossing.inline)) and set(own) - moved:
+            return part
+    return ""
 
 
 def _is_split(link: Link, crossing: Crossing) -> bool:
@@ -94,7 +132,8 @@ def _clash(
         f"leave {away} for {provider.name}, such as {demangled(names[0])}",
     }
     fix = hide_advice(file if home is file and not provider.elf.is_program else provider)
-    if home is file and provider in scenario.process.global_scope and scenario.python:
+    is_global = scenario.python and provider in scenario.process.global_scope
+    if home is file and is_global and provider.role is not Role.SYSTEM:
         fix += f", or do not load {provider.name} with RTLD_GLOBAL"
     if severity is Severity.NOTE:
         fix = f"none needed; to end it, {fix}"

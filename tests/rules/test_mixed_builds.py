@@ -104,6 +104,50 @@ def test_a_static_libstdcxx_that_exports_its_locale_ids(site):
     assert finding.severity == "warning"
 
 
+OLD_STRING = """
+#include <string>
+template std::string &std::string::append(const char *, size_t);
+static size_t size = std::string().append("text", 4).size();
+"""
+
+
+@pytest.mark.parametrize(
+    ("exported", "crashes"),
+    [("_ZNSs*reserve*;", True), ("_ZNSs*reserve*; *_S_empty_rep_storage*;", False), ("", False)],
+)
+def test_a_static_libstdcxx_that_hides_its_empty_string(site, exported, crashes):
+    script = site.script(f"{{global: PyInit_*; {exported} local: *;}};")
+    site.module(
+        "right/_b.so", OLD_STRING, "-D_GLIBCXX_USE_CXX11_ABI=0", "-static-libstdc++", script
+    )
+    site.module("left/_a.so", "static int *volatile p = new int;")
+    report = neighbours(site, True)
+    assert site.python("import right, left").returncode == 0
+    assert bool(site.python("import left, right").returncode) == crashes == report.fails()
+    alone = audit([site.wheel("right")])
+    assert verdicts(alone) == ({("exported-copy", "warning")} if crashes else set())
+    if crashes:
+        assert only(report, "mixed-copies").load_order == ("import left", "import right")
+        succeed(
+            SCRIPTS / "packaging-tool", "fix", *site.wheels(), "--out", site.root.parent / "out"
+        )
+        site.install(*(site.root.parent / "out").iterdir())
+        assert site.python("import left, right").returncode == 0
+
+
+@pytest.mark.parametrize("exported", ["*", "PyInit_*; *_Scanner*"])
+def test_half_of_another_builds_regex(site, exported):
+    source = '#include <regex>\nstatic std::regex pattern("a+");'
+    site.module("left/_a.so", source, site.script(f"{{global: {exported}; local: *;}};"))
+    site.module("right/_b.so", source)
+    report = neighbours(site, True)
+    moved = " ".join(row[1] for row in site.real_bindings("import left, right"))
+    is_torn = "_Scanner" in moved and "_Compiler" not in moved
+    assert is_torn == (exported != "*")
+    assert any("std::regex" in finding.message for finding in report.findings) == is_torn
+    assert not report.fails()
+
+
 def bundle(site, package, module, library_source, user_source, *flags):
     site.library(f"{package}/libsolver.so.1", library_source, *flags)
     site.module(f"{package}/{module}.so", user_source, needs=[f"{package}/libsolver.so.1"])
