@@ -10,7 +10,7 @@ from ..elf.symbols import Version
 from ..inputs.model import Binary, Role
 from ..tracing import span
 
-_SHORT_SCOPE = 32
+_SHORT_SCOPE = 200  # files; asking each is quicker than an index of all their names
 _NOTHING: frozenset[str] = frozenset()
 
 

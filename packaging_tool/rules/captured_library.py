@@ -1,5 +1,6 @@
 """A file's exports take over calls inside a system library that it loads."""
 
+import functools
 from collections.abc import Iterator
 
 from ..elf.hashed import common
@@ -79,6 +80,13 @@ def _half_of_each(
     used = links[user].bindings.foreign.get(system, frozenset()) - user.symbols.copied
     if data := min(used & captured & mutable, default=None):
         return f"uses the system's {demangled(data)}, which the system's code does not", data
+    return _forwarded_call(system, captured, used)
+
+
+@functools.lru_cache(maxsize=256)  # many users and scenarios ask the same
+def _forwarded_call(
+    system: Binary, captured: frozenset[str], used: frozenset[str]
+) -> tuple[str, str] | None:
     forwards: dict[str, list[str]] = system_facts(system.name).get("forwards", {})
 
     def ends_in(name: str) -> str | None:

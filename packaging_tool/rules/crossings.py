@@ -1,8 +1,10 @@
 """The references that miss the definitions their file was built with, sorted by library."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from ..elf.symbols import GLOBAL, UNIQUE, Symbol
 from ..inputs.model import Binary, Role
@@ -34,17 +36,26 @@ def is_interposed_by_design(name: str) -> bool:
     return bool(_INTERPOSED_BY_DESIGN.match(name))
 
 
-def crossings(binder: Binder, process: Process, link: Link) -> Iterator[Crossing]:
-    file = link.file
-    foreign = {p: names for p, names in link.bindings.foreign.items() if p.role is not Role.SYSTEM}
-    if not foreign:
-        return
-    expected = binder.bind(file, process.dependencies(file)).foreign
-    for provider, names in foreign.items():
-        homes = {home: names & wanted for home, wanted in expected.items() if home is not provider}
-        homes[file] = names.difference(file.symbols.imports, file.symbols.copied)
-        for home, moved in homes.items():
-            yield from _by_library(file, home, provider, moved)
+class Crossings:
+    def __init__(self, binder: Binder) -> None:
+        self._binder = binder
+        # A file binds in many ways, which mostly differ in one provider.
+        self._by_library = functools.cache(lambda *key: list(_by_library(*key)))
+
+    def of(self, process: Process, link: Link) -> Iterator[Crossing]:
+        file = link.file
+        foreign = [
+            item for item in link.bindings.foreign.items() if item[0].role is not Role.SYSTEM
+        ]
+        expected = self._binder.bind(file, process.dependencies(file)).foreign if foreign else {}
+        for provider, names in foreign:
+            homes = {
+                home: names & wanted for home, wanted in expected.items() if home is not provider
+            }
+            homes[file] = frozenset(filterfalse(file.symbols.imports.__contains__, names))
+            homes[file] -= file.symbols.copied
+            for home, moved in homes.items():
+                yield from self._by_library(file, home, provider, moved) if moved else ()
 
 
 def _by_library(

@@ -12,7 +12,7 @@ from ..libraries.sentinels import exposed_users
 from ..loader.process import Link
 from ..loader.scenario import Scenario
 from .clash import Clash, Context
-from .crossings import Crossing, crossings
+from .crossings import Crossing, Crossings
 from .wording import count, hide_advice, running
 
 _MOST_OVERRIDES = 8  # functions that a file may replace on purpose in a library that it links
@@ -22,9 +22,10 @@ def check(context: Context) -> Iterator[Clash]:
     for file in context.files:
         for library, users in exposed_users(file):
             yield from _lost_sentinel(context, file, library, users)
+    crossings = Crossings(context.model.binder)
     for scenario, link in context.links():
         if link.file.role is not Role.SYSTEM:
-            for crossing in crossings(context.model.binder, scenario.process, link):
+            for crossing in crossings.of(scenario.process, link):
                 if verdict := _judge(context, scenario, link, crossing):
                     yield _clash(context, scenario, crossing, *verdict)
 

@@ -1,6 +1,5 @@
 """Different libraries answer to one name, so the second never loads."""
 
-import itertools
 from collections.abc import Iterator
 
 from ..elf.names import demangled
@@ -21,12 +20,12 @@ def check(context: Context) -> Iterator[Clash]:
     yield from _system_names(context)
     namesakes = {name: dict.fromkeys(files) for name, files in context.namesakes.items()}
     users: dict[tuple[str, Binary], dict[Binary, None]] = {}
-    for scenario in context.scenarios:
-        for link in scenario.fresh:
-            for name, need in itertools.product(link.file.elf.needed, link.needs):
-                if name in (need.elf.soname, need.file_name) and need.is_given:
-                    namesakes.setdefault(name, {})[need] = None
-                    users.setdefault((name, need), {})[link.file] = None
+    links = (link for scenario in context.scenarios for link in scenario.fresh)
+    for user, need in dict.fromkeys((link.file, need) for link in links for need in link.needs):
+        for name in dict.fromkeys((need.elf.soname, need.file_name)):
+            if name in user.elf.needed and need.is_given:
+                namesakes.setdefault(name, {})[need] = None
+                users.setdefault((name, need), {})[user] = None
     scenarios = dict.fromkeys(context.scenarios)
     for (name, wanted), its_users in users.items():
         for used in namesakes[name]:
