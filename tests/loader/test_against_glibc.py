@@ -46,12 +46,12 @@ def test_random_graphs(site, seed):
 
 
 def test_a_long_global_scope(site):
-    names = [f"lib{n}.so" for n in range(40)]
+    names = [f"lib{n}.so" for n in range(210)]
     for n, name in enumerate(names):
         source = f"int v{n}, v{n // 2}_2; extern int v{n // 3};"
         source += f"int *p{n}[] = {{&v{n // 3}, &v{n // 2}_2}};"
         site.library(name, source, compiler="gcc")
-    assert len(assert_same(site, [(name, "global") for name in names])) == 59
+    assert len(assert_same(site, [(name, "global") for name in names])) == 314
 
 
 @pytest.mark.parametrize(("tags", "found"), [("disable", True), ("enable", False)])
