@@ -1,12 +1,13 @@
 """A file's references leave its own copy of a library, or its bundled one, for another."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ..elf.names import demangled
 from ..elf.symbols import TLS, Symbol
 from ..findings import Severity
 from ..inputs.model import Binary, Role
-from ..libraries.catalogue import Library, compiled
+from ..libraries.catalogue import Library, matches
 from ..libraries.routes import Hop
 from ..libraries.sentinels import exposed_users
 from ..loader.process import Link
@@ -28,6 +29,8 @@ def check(context: Context) -> Iterator[Clash]:
             for crossing in crossings.of(scenario.process, link):
                 if verdict := _judge(context, scenario, link, crossing):
                     yield _clash(context, scenario, crossing, *verdict)
+                elif fragile := _fragile_template(crossing):
+                    yield from _check_template(context, scenario, crossing, *fragile)
 
 
 def _lost_sentinel(
@@ -55,12 +58,6 @@ def _judge(
         problem = f"{title}'s state is split between the system's copy and another"
         return (Severity.WARNING, problem) if _is_split(link, crossing) else None
     if not crossing.strong:
-        part = _torn_template(link, crossing)
-        if part and context.are_different_builds(home, provider, library, []):
-            return (
-                Severity.WARNING,
-                f"{part} is half of each build, which fails if compilers differ",
-            )
         if library and library.copy and library.name in context.knowledge.copies(home):
             return Severity.NOTE, f"only templates and inline functions of {title} cross"
         return None
@@ -88,15 +85,20 @@ def _is_state(file: Binary, symbol: Symbol) -> bool:
     return symbol.kind == TLS or bool(contents and contents.image.is_mutable(symbol.address))
 
 
-def _torn_template(link: Link, crossing: Crossing) -> str:
-    """A template whose layout is not stable, of which only some functions cross."""
-    moved = link.bindings.foreign[crossing.provider]
+def _fragile_template(crossing: Crossing) -> tuple[str, list[str]] | None:
+    """One whose layout changes with the compiler, and those of its functions that cross."""
     for part, pattern in crossing.library.fragile.items() if crossing.library else ():
-        match = compiled(pattern).match
-        own = (name for name in link.file.symbols.interposable if match(name))
-        if crossing.home is link.file and any(map(match, crossing.inline)) and set(own) - moved:
-            return part
-    return ""
+        if names := [name for name in crossing.inline if matches(pattern, name)]:
+            return part, names
+    return None
+
+
+def _check_template(
+    context: Context, scenario: Scenario, crossing: Crossing, part: str, names: list[str]
+) -> Iterator[Clash]:
+    if context.are_different_builds(crossing.home, crossing.provider, crossing.library, []):
+        problem = f"two builds of {part} mix, which fails if their compilers differ"
+        yield _clash(context, scenario, replace(crossing, inline=names), Severity.WARNING, problem)
 
 
 def _is_split(link: Link, crossing: Crossing) -> bool:
@@ -130,7 +132,7 @@ def _clash(
     files = {
         provider: context.loaded_as(scenario, provider, library),
         file: f"{context.knowledge.describe(file, library)}{count(len(names), 'reference')} "
-        f"leave {away} for {provider.name}, such as {demangled(names[0])}",
+        f"leave{'s' * (len(names) == 1)} {away} for {provider.name}, such as {demangled(names[0])}",
     }
     fix = hide_advice(file if home is file and not provider.elf.is_program else provider)
     is_global = scenario.python and provider in scenario.process.global_scope

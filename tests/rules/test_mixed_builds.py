@@ -135,17 +135,15 @@ def test_a_static_libstdcxx_that_hides_its_empty_string(site, exported, crashes)
         assert site.python("import left, right").returncode == 0
 
 
-@pytest.mark.parametrize("exported", ["*", "PyInit_*; *_Scanner*"])
-def test_half_of_another_builds_regex(site, exported):
-    source = '#include <regex>\nstatic std::regex pattern("a+");'
-    site.module("left/_a.so", source, site.script(f"{{global: {exported}; local: *;}};"))
-    site.module("right/_b.so", source)
-    report = neighbours(site, True)
-    moved = " ".join(row[1] for row in site.real_bindings("import left, right"))
-    is_torn = "_Scanner" in moved and "_Compiler" not in moved
-    assert is_torn == (exported != "*")
-    assert any("std::regex" in finding.message for finding in report.findings) == is_torn
-    assert not report.fails()
+@pytest.mark.parametrize("is_global", [False, True])
+def test_another_builds_regex(site, is_global):
+    for name in ("left/_a.so", "right/_b.so"):
+        site.module(name, '#include <regex>\nstatic std::regex pattern("a+");')
+    report = neighbours(site, is_global)
+    moved = {row[1] for row in site.real_bindings("import left, right") if "_Scanner" in row[1]}
+    found = [finding for finding in report.findings if "std::regex" in finding.message]
+    assert bool(moved) == bool(found) == is_global
+    assert all(one.severity == "warning" and moved <= set(one.names) for one in found)
 
 
 def bundle(site, package, module, library_source, user_source, *flags):
