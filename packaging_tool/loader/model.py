@@ -113,7 +113,7 @@ class Model:
 
     def loading(self, file: Binary) -> list[Scenario]:
         """The scenarios whose last action loads `file`, surest and shortest first."""
-        return sorted(self._loading.get(file, ()), key=lambda s: (bool(s.doubt), len(s.actions)))
+        return sorted(self._loading.get(file, ()), key=lambda scenario: scenario.effort)
 
     def together(self, first: Binary, second: Binary) -> Iterator[Scenario]:
         """Scenarios with both files; where the order is free, with `first` loaded first."""

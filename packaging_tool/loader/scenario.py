@@ -1,5 +1,6 @@
 """A process together with the steps that led to it. Scenarios share their beginnings."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -50,6 +51,15 @@ class Scenario:
             return False
         grew = len(self.process.global_scope) > len(self.parent.process.global_scope)
         return grew or self.python.setting.mode != self.parent.python.setting.mode
+
+    @functools.cached_property
+    def effort(self) -> tuple[bool, int, bool]:
+        """Sorts the surest and shortest first, then those that import a file's own package."""
+        packages = {action.key.partition("/")[0] for action in self.actions}
+        is_roundabout = any(file.location.partition("/")[0] not in packages for file in self.opened)
+        if self.parent:
+            is_roundabout |= self.parent.effort[2]
+        return bool(self.doubt), len(self.actions), is_roundabout
 
     def has(self, files: Iterable[Binary]) -> bool:
         return all(file in self.process.links for file in files)

@@ -4,6 +4,7 @@ Text search only ever rules a file out. What a file does is decided from its syn
 """
 
 import ast
+import functools
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -62,6 +63,7 @@ def find_steering(index: ModuleIndex, tree: Callable[[str], ast.Module | None]) 
     ]
     steering = Steering()
     followed: set[tuple[str, str]] = set()
+    importers = functools.cache(lambda key: _possible_importers(key, texts))
 
     def examine(lead: _Lead) -> Iterator[_Lead]:
         key, module = lead.key, tree(lead.key)
@@ -74,14 +76,8 @@ def find_steering(index: ModuleIndex, tree: Callable[[str], ast.Module | None]) 
         steering.active.update([key] * (_AT_IMPORT in local))
         names = {name for name in offered - {_AT_IMPORT} if (key, name) not in followed}
         followed.update((key, name) for name in names)
-        stem = key.rpartition("/")[2].encode()
-        # As `import stem`, `from stem import`, `stem.name`, or in a parenthesised list of imports.
-        imports_it = re.compile(
-            rb"%b(?<!\w%b)(?:[.,)]|[ \t]*(?:import|as|#|\r?$))" % ((re.escape(stem),) * 2), re.M
-        ).search
-        for other, text in texts.items() if names and lead.hops else ():
-            may_import_it = other.startswith(f"{key}/") or (stem in text and imports_it(text))
-            if may_import_it and other != key and _mentions(text, names):
+        for other in importers(key) if names and lead.hops else ():
+            if _mentions(texts[other], names):
                 is_re_export = index.is_package(other) and key.startswith(f"{other}/")
                 yield _Lead(other, names, lead.hops - (not is_re_export))
 
@@ -94,6 +90,19 @@ def find_steering(index: ModuleIndex, tree: Callable[[str], ast.Module | None]) 
             budget -= len(texts[lead.key])
             callers += examine(lead)
     return steering
+
+
+def _possible_importers(key: str, texts: dict[str, bytes]) -> list[str]:
+    stem = key.rpartition("/")[2].encode()
+    # As `import stem`, `from stem import`, `stem.name`, or in a parenthesised list of imports.
+    imports_it = re.compile(
+        rb"%b(?<!\w%b)(?:[.,)]|[ \t]*(?:import|as|#|\r?$))" % ((re.escape(stem),) * 2), re.M
+    ).search
+    return [
+        other
+        for other, text in texts.items()
+        if other != key and (other.startswith(f"{key}/") or (stem in text and imports_it(text)))
+    ]
 
 
 def _loader_words(text: bytes) -> set[str]:

@@ -29,7 +29,7 @@ class Context:
     @functools.cached_property
     def scenarios(self) -> list[Scenario]:
         """Surest and shortest first, so that a clash is told by its simplest cause."""
-        return sorted(self.model.scenarios, key=lambda one: (bool(one.doubt), len(one.steps)))
+        return sorted(self.model.scenarios, key=lambda one: one.effort)
 
     def links(self) -> Iterator[tuple[Scenario, Link]]:
         """Each different way in which a file binds, with a scenario that has it."""

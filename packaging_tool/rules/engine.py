@@ -48,9 +48,7 @@ def _merged(clashes: list[Clash]) -> Clash:
     worst = max(clash.severity.rank for clash in clashes)
     equals = (clash for clash in clashes if clash.severity.rank == worst)
     # The shortest way to it tells a clash best.
-    first, *others = sorted(
-        equals, key=lambda one: len(one.scenario.actions if one.scenario else ())
-    )
+    first, *others = sorted(equals, key=lambda one: one.scenario.effort if one.scenario else ())
     files, names = dict(first.files), dict.fromkeys(first.names)
     hops = {(hop.source, hop.target): hop for hop in first.hops}
     for clash in others:

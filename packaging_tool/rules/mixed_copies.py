@@ -71,7 +71,7 @@ def _judge(
         return Severity.NOTE, f"two copies of one build of {title} mix"
     is_split = _is_split(link, crossing)
     if library and library.stable_abi and (library.mostly_inline or not is_split):
-        return Severity.WARNING, f"another build of {title} stands in for the bundled one"
+        return _mild(scenario), f"another build of {title} stands in for the bundled one"
     overrides = not library and not data and len(crossing.strong) <= _MOST_OVERRIDES
     if overrides and home in scenario.process.dependencies(provider):
         return Severity.WARNING, f"{provider.name} replaces functions of a library that it links"
@@ -98,7 +98,13 @@ def _check_template(
 ) -> Iterator[Clash]:
     if context.are_different_builds(crossing.home, crossing.provider, crossing.library, []):
         problem = f"two builds of {part} mix, which fails if their compilers differ"
-        yield _clash(context, scenario, replace(crossing, inline=names), Severity.WARNING, problem)
+        clash = _clash(context, scenario, replace(crossing, inline=names), _mild(scenario), problem)
+        yield replace(clash, cause=(part, crossing.provider.distribution))
+
+
+def _mild(scenario: Scenario) -> Severity:
+    """For a mix that usually works: not worth a warning where it may not even happen."""
+    return Severity.NOTE if scenario.doubt else Severity.WARNING
 
 
 def _is_split(link: Link, crossing: Crossing) -> bool:

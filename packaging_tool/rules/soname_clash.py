@@ -33,7 +33,7 @@ def check(context: Context) -> Iterator[Clash]:
                 for user in its_users:
                     scenarios |= dict.fromkeys(context.model.together(used, user))
     seen = set()
-    for scenario in sorted(scenarios, key=lambda one: (bool(one.doubt), len(one.steps))):
+    for scenario in sorted(scenarios, key=lambda one: one.effort):
         for link in scenario.fresh:
             for shadowed in link.shadowed:
                 is_known = shadowed.used.elf.contents and shadowed.wanted.elf.contents

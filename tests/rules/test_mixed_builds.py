@@ -59,6 +59,26 @@ def test_a_stable_abi_may_be_replaced_whole_but_not_in_half(site, taken, severit
     assert (finding.library, finding.severity) == ("zlib", severity)
 
 
+@pytest.mark.parametrize(
+    ("library", "taken", "kept", "severity"),
+    [
+        ("openmp", "GOMP_parallel", "GOMP_taskwait", "warning"),
+        ("openmp", "GOMP_parallel", "GOMP_loop_end", "error"),
+        ("blas", "dgemm_", "dsyev_2stage_", "warning"),
+        ("gfortran", "_gfortran_st_write", "_gfortran_matmul_r8", "warning"),
+    ],
+)
+def test_a_global_runtime_serves_a_neighbour(site, library, taken, kept, severity):
+    function = 'extern "C" int %s() { return %d; }'
+    site.module("left/_a.so", function % (taken, 1))
+    site.library("right/libown.so", function % (taken, 2) + function % (kept, 2))
+    user = f'extern "C" int {taken}(), {kept}(); int x = {taken}() + {kept}();'
+    site.module("right/_b.so", user, needs=["right/libown.so"])
+    finding = only(neighbours(site, True), "mixed-copies")
+    assert ("right/_b.so", taken, "left/_a.so") in site.real_bindings("import left, right")
+    assert (finding.library, finding.severity) == (library, severity)
+
+
 def test_a_project_may_override_its_own_library(site):
     site.library("pkg/libx.so", "int hook() { return 1; } int x = hook();")
     site.module("pkg/_a.so", "int hook() { return 2; }", needs=["pkg/libx.so"])
