@@ -4,13 +4,14 @@ Text search only ever rules a file out. What a file does is decided from its syn
 """
 
 import ast
-import functools
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .importers import Importers, top_of
 from .modules import ModuleIndex
 
 _LOADER_WORDS = frozenset(
@@ -19,7 +20,7 @@ _LOADER_WORDS = frozenset(
 # Modules between a loader call and the import that leads to it. A helper that can only load
 # locally is followed for one: missing its caller leaves a library unloaded, but no mode wrong.
 MOST_HOPS = 4
-MOST_CALLER_BYTES = 1 << 20  # of source, since a common name draws in much of a large package
+MOST_CALLER_BYTES = 1 << 20  # of a package's source, much of which a common name draws in
 _CHOOSES_A_MODE = re.compile(
     rb"setdlopenflags|RTLD_[GD]|(?:DLL|dlopen)\((?:[^()]|\([^()]*\)){0,200},"
     rb"(?!\s*(?:use_|winmode|(?:mode=)?[\w.]*RTLD_LOCAL|\)))"
@@ -63,7 +64,7 @@ def find_steering(index: ModuleIndex, tree: Callable[[str], ast.Module | None]) 
     ]
     steering = Steering()
     followed: set[tuple[str, str]] = set()
-    importers = functools.cache(lambda key: _possible_importers(key, texts))
+    importers = Importers(texts)
 
     def examine(lead: _Lead) -> Iterator[_Lead]:
         key, module = lead.key, tree(lead.key)
@@ -76,7 +77,7 @@ def find_steering(index: ModuleIndex, tree: Callable[[str], ast.Module | None]) 
         steering.active.update([key] * (_AT_IMPORT in local))
         names = {name for name in offered - {_AT_IMPORT} if (key, name) not in followed}
         followed.update((key, name) for name in names)
-        for other in importers(key) if names and lead.hops else ():
+        for other in importers.of(key) if names and lead.hops else ():
             if _mentions(texts[other], names):
                 is_re_export = index.is_package(other) and key.startswith(f"{other}/")
                 yield _Lead(other, names, lead.hops - (not is_re_export))
@@ -84,25 +85,12 @@ def find_steering(index: ModuleIndex, tree: Callable[[str], ast.Module | None]) 
     # Helpers that choose a mode come first, and then small callers, which is what real ones are.
     callers = [caller for seed in seeds for caller in examine(seed)]
     callers.sort(key=lambda lead: (-lead.hops, len(texts[lead.key])))
-    budget = MOST_CALLER_BYTES
+    spent = Counter[str]()
     for lead in callers:
-        if len(texts[lead.key]) <= budget:
-            budget -= len(texts[lead.key])
+        if spent[top_of(lead.key)] + len(texts[lead.key]) <= MOST_CALLER_BYTES:
+            spent[top_of(lead.key)] += len(texts[lead.key])
             callers += examine(lead)
     return steering
-
-
-def _possible_importers(key: str, texts: dict[str, bytes]) -> list[str]:
-    stem = key.rpartition("/")[2].encode()
-    # As `import stem`, `from stem import`, `stem.name`, or in a parenthesised list of imports.
-    imports_it = re.compile(
-        rb"%b(?<!\w%b)(?:[.,)]|[ \t]*(?:import|as|#|\r?$))" % ((re.escape(stem),) * 2), re.M
-    ).search
-    return [
-        other
-        for other, text in texts.items()
-        if other != key and (other.startswith(f"{key}/") or (stem in text and imports_it(text)))
-    ]
 
 
 def _loader_words(text: bytes) -> set[str]:
