@@ -54,7 +54,12 @@ def environments(inputs: list[Input]) -> list[Environment]:
             if any(item.role is Role.MAIN for item in choice):
                 found.setdefault(choice, python)
     largest = [one for one in found if not any(set(one) < set(other) for other in found)]
-    return [part for choice in largest for part in _split_by_abi(choice, found[choice])]
+    return [
+        part
+        for choice in largest
+        for together, python, tags in _split_by_python(choice, found[choice])
+        for part in _split_by_abi(together, python, tags)
+    ]
 
 
 def _exact_pythons(item: Input) -> set[str]:
@@ -111,7 +116,23 @@ def _module_python(binary: Binary) -> str:
     return "" if not match else f"cp{match[1]}" if match[1] else f"pp{match[2]}"
 
 
-def _split_by_abi(inputs: tuple[Input, ...], python: str) -> Iterator[Environment]:
+def _split_by_python(
+    inputs: tuple[Input, ...], python: str
+) -> Iterator[tuple[tuple[Input, ...], str, set[str]]]:
+    """Where a wheel pins the Python, modules for other Pythons do not meet all of the inputs."""
+    held = {item: set(map(_module_python, item.binaries)) - {""} for item in inputs}
+    tags = set[str]().union(*held.values())
+    if len(inputs) == 1 or python not in tags or not any(map(_exact_pythons, inputs)):
+        yield inputs, python, tags
+        return
+    yield inputs, python, {python}
+    for tag in sorted(tags - {python}):
+        yield tuple(item for item in inputs if tag in held[item]), python, {tag}
+
+
+def _split_by_abi(
+    inputs: tuple[Input, ...], python: str, wanted: set[str]
+) -> Iterator[Environment]:
     """One input may hold files for several machines or Pythons, which never meet."""
     main = [item for item in inputs if item.role is Role.MAIN]
     replaced = {item.distribution for item in main}
@@ -134,7 +155,7 @@ def _split_by_abi(inputs: tuple[Input, ...], python: str) -> Iterator[Environmen
     for abi in sorted({binary.elf.abi for binary in judged}):
         same_abi = [binary for binary in binaries if binary.elf.abi == abi]
         tags = {_module_python(binary) for binary in judged if binary.elf.abi == abi} - {""}
-        for tag in sorted(tags) or [""]:
+        for tag in sorted(tags & wanted) or sorted(wanted & {python}) or [""]:
             chosen = tuple(
                 file for file in same_abi if not tag or _module_python(file) in ("", tag)
             )

@@ -58,6 +58,22 @@ def test_builds_of_one_distribution_are_audited_apart(mixing, tmp_path):
     assert verdicts(audit([old, new])) == set()
 
 
+@pytest.mark.parametrize("clashes_here", [False, True])
+def test_a_wheel_with_modules_for_several_pythons(site, mixing, tmp_path, clashes_here):
+    modules = [site.module("_b.so").read_bytes(), (mixing / "right/_b.so").read_bytes()]
+    files = {
+        f"right/_b.cpython-{PYTHON_TAG[2:]}-x86_64-linux-gnu.so": modules[clashes_here],
+        "right/_b.cpython-38-x86_64-linux-gnu.so": modules[not clashes_here],
+        "right/__init__.py": b"from . import _b",
+    }
+    wheels = [
+        pack(tmp_path / f"left-1-{TAG}.whl", members(mixing, "left")),
+        pack(tmp_path / "right-1-py3-none-any.whl", files),
+    ]
+    crashes = site.install(*wheels).python("import left, right").returncode < 0
+    assert audit(wheels).fails() == crashes == clashes_here
+
+
 def test_a_folder_of_wheels_means_the_wheels(mixing_wheels):
     assert verdicts(audit([mixing_wheels[0].parent])) == CRASH
 
