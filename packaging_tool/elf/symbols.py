@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import chain, compress
+from itertools import chain
 from mmap import mmap
 from typing import NamedTuple, Protocol
 
@@ -143,7 +143,8 @@ class _Rows:
 
     def names(self, indexes: Sequence[int]) -> list[str]:
         data, base, stop = self._strings(), self._extent.start, self._extent.stop
-        offsets = list(map(self._name_offsets.__getitem__, indexes))
+        column = self._name_offsets
+        offsets = [column[index] for index in indexes]
         if offsets and max(offsets) >= stop - base:
             raise MalformedElfError("a symbol's name lies outside its string table")
         if len(offsets) * _BYTES_A_NAME > stop - base and (table := data[base:stop]).isascii():
@@ -153,7 +154,9 @@ class _Rows:
         return [data[start : end(b"\0", start, stop)].decode(errors="replace") for start in starts]
 
     def by_name(self, indexes: Sequence[int]) -> dict[str, int]:
-        return dict(zip(self.names(indexes), indexes, strict=True))
+        # Not `dict(zip())`: one long call would keep the interpreter lock from inflating threads.
+        names = self.names(indexes)
+        return {names[row]: index for row, index in enumerate(indexes)}
 
     def named(self, rows: int) -> frozenset[str]:
         return frozenset(self.names(self.selected(rows)))
@@ -216,7 +219,7 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
         interposable = HashedNames(table, rows.by_name, rows.flags(exported & used))
     else:
         exports = rows.by_name(rows.selected(exported))
-        interposable = dict(compress(exports.items(), map(is_used.__getitem__, exports.values())))
+        interposable = {name: index for name, index in exports.items() if is_used[index]}
         if table and table.chain:
             exports, interposable = ReadNames(exports, table), ReadNames(interposable, table)
     several_versions: dict[str, list[int]] = {}

@@ -27,7 +27,8 @@ class LibraryCopy:
     @functools.cached_property
     def exported(self) -> list[str]:
         """The exported symbols that belong to the library."""
-        return list(filter(self.library.owns, self.file.symbols.exports))
+        owns = self.library.owns
+        return [name for name in self.file.symbols.exports if owns(name)]
 
     def internals(self) -> Iterator[str]:
         """Exports that are neither instantiated templates nor the C API, meant for export."""
