@@ -57,8 +57,8 @@ def environments(inputs: list[Input]) -> list[Environment]:
     return [
         part
         for choice in largest
-        for together, python, tags in _split_by_python(choice, found[choice])
-        for part in _split_by_abi(together, python, tags)
+        for together, tags in _split_by_python(choice, found[choice])
+        for part in _split_by_abi(together, found[choice], tags)
     ]
 
 
@@ -118,16 +118,16 @@ def _module_python(binary: Binary) -> str:
 
 def _split_by_python(
     inputs: tuple[Input, ...], python: str
-) -> Iterator[tuple[tuple[Input, ...], str, set[str]]]:
+) -> Iterator[tuple[tuple[Input, ...], set[str]]]:
     """Where a wheel pins the Python, modules for other Pythons do not meet all of the inputs."""
     held = {item: set(map(_module_python, item.binaries)) - {""} for item in inputs}
     tags = set[str]().union(*held.values())
     if len(inputs) == 1 or python not in tags or not any(map(_exact_pythons, inputs)):
-        yield inputs, python, tags
+        yield inputs, tags
         return
-    yield inputs, python, {python}
+    yield inputs, {python}
     for tag in sorted(tags - {python}):
-        yield tuple(item for item in inputs if tag in held[item]), python, {tag}
+        yield tuple(item for item in inputs if tag in held[item]), {tag}
 
 
 def _split_by_abi(

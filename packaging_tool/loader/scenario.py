@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..inputs.model import Binary
+from ..plan.modules import top_of
 from ..plan.replay import PythonState, Setting
 from ..plan.steps import Import, Mode, Step
 from .process import Link, Process
@@ -55,8 +56,8 @@ class Scenario:
     @functools.cached_property
     def effort(self) -> tuple[bool, int, bool]:
         """Sorts the surest and shortest first, then those that import a file's own package."""
-        packages = {action.key.partition("/")[0] for action in self.actions}
-        is_roundabout = any(file.location.partition("/")[0] not in packages for file in self.opened)
+        packages = {top_of(action.key) for action in self.actions}
+        is_roundabout = any(top_of(file.location) not in packages for file in self.opened)
         if self.parent:
             is_roundabout |= self.parent.effort[2]
         return bool(self.doubt), len(self.actions), is_roundabout

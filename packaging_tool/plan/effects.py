@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..inputs.model import LIBRARY_NAME
 from .events import Certainty, Event, Flags, ImportModule, OpenLibrary, SaveFlags, SetFlags
-from .modules import WILDCARD, ModuleIndex, child_of, parent_of
+from .modules import WILDCARD, ModuleIndex, child_of, parent_of, top_of
 from .stdlib import ABSENT
 from .values import (
     UNKNOWN,
@@ -138,7 +138,7 @@ class Recorder:
         if not locations and any(map(_is_untold, paths)):
             locations = self._spelled_out()
         if len(locations) > 1:  # the nearest to the calling code is meant
-            top = self.callers[0].partition("/")[0]
+            top = top_of(self.callers[0])
             locations = [at for at in locations if at.startswith(f"{top}/")] or locations
         files = {self.index.environment.files[at]: at for at in locations}
         certainty = max(self.certainty, Certainty.MAYBE if len(files) > 1 else Certainty.SURE)

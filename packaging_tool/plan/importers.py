@@ -5,13 +5,11 @@ import os
 import re
 from collections.abc import Mapping
 
+from .modules import top_of
+
 _FROM = re.compile(rb"from[ \t]+(\w+)")
 _IMPORT = re.compile(rb"import(?:_module\(\s*)?[^\n]*")
 _WORD = re.compile(rb"\w+")
-
-
-def top_of(key: str) -> str:
-    return key.partition("/")[0]
 
 
 class Importers:

@@ -21,6 +21,10 @@ def parent_of(key: str) -> str:
     return key.rpartition("/")[0]
 
 
+def top_of(key: str) -> str:
+    return key.partition("/")[0]
+
+
 def child_of(key: str, name: str) -> str:
     return f"{key}/{name}" if key else name
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .importers import Importers, top_of
-from .modules import ModuleIndex
+from .importers import Importers
+from .modules import ModuleIndex, top_of
 
 _LOADER_WORDS = frozenset(
     ("setdlopenflags", "getdlopenflags", "dlopen", "_dlopen", "CDLL", "PyDLL", "cdll", "pydll")

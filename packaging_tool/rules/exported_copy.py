@@ -1,12 +1,11 @@
 """A static copy is exported, so that a neighbour loaded globally will mix with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..elf.names import demangled
 from ..findings import Severity
 from ..inputs.model import Binary, Role
-from ..libraries.copies import LibraryCopy
 from ..libraries.sentinels import exposed_users
 from .clash import Clash, Context
 from .wording import count, hide_advice, some
@@ -24,11 +23,9 @@ def check(context: Context) -> Iterator[Clash]:
 
 
 def _static_system_libraries(context: Context) -> Iterator[Clash]:
-    is_musl = context.model.environment.uses_musl
-    for file in context.files:
-        is_bound = file.elf.is_program or (file.elf.symbolic and not is_musl)
-        for library, users in () if is_bound or file.role is not Role.MAIN else exposed_users(file):
-            if names := sorted(users if is_musl else users - file.symbols.protected):
+    for file in _libraries(context):
+        for library, users in exposed_users(file):
+            if names := sorted(_open_to_takeover(context, file, users)):
                 yield Clash(
                     Severity.WARNING,
                     f"{file.name} exports part of its static {library.title}: it will crash once "
@@ -42,15 +39,13 @@ def _static_system_libraries(context: Context) -> Iterator[Clash]:
 
 
 def _each_file(context: Context) -> Iterator[Clash]:
-    for file in context.files:
-        if file.elf.is_program or file.role is not Role.MAIN:
-            continue
+    for file in _libraries(context):
         copies = [copy for copy in context.knowledge.copies(file).values() if any(copy.internals())]
         if not copies:
             continue
         widening = [one for one in context.scenarios if one.widens_scope]
         spreads = next((one for one in widening if file in one.process.global_scope), None)
-        exposed = any(_is_exposed(context, file, copy) for copy in copies)
+        exposed = any(any(_open_to_takeover(context, file, one.internals())) for one in copies)
         if spreads:
             risk = "it is loaded globally, so any neighbour with its own copy will bind to it"
         elif exposed:
@@ -72,8 +67,13 @@ def _each_file(context: Context) -> Iterator[Clash]:
         )
 
 
-def _is_exposed(context: Context, file: Binary, copy: LibraryCopy) -> bool:
-    exposed = (name for name in copy.internals() if name in file.symbols.interposable)
-    if context.model.environment.uses_musl:
-        return any(exposed)
-    return not file.elf.symbolic and any(name not in file.symbols.protected for name in exposed)
+def _libraries(context: Context) -> list[Binary]:
+    return [file for file in context.files if file.role is Role.MAIN and not file.elf.is_program]
+
+
+def _open_to_takeover(context: Context, file: Binary, names: Iterable[str]) -> Iterator[str]:
+    """Those of its exports for which the file would use an earlier file's definition."""
+    is_musl = context.model.environment.uses_musl
+    for name in names if is_musl or not file.elf.symbolic else ():
+        if name in file.symbols.interposable and (is_musl or name not in file.symbols.protected):
+            yield name

@@ -29,8 +29,8 @@ def check(context: Context) -> Iterator[Clash]:
             for crossing in crossings.of(scenario.process, link):
                 if verdict := _judge(context, scenario, link, crossing):
                     yield _clash(context, scenario, crossing, *verdict)
-                elif fragile := _fragile_template(crossing):
-                    yield from _check_template(context, scenario, crossing, *fragile)
+                elif clash := _fragile_template(context, scenario, crossing):
+                    yield clash
 
 
 def _lost_sentinel(
@@ -85,21 +85,17 @@ def _is_state(file: Binary, symbol: Symbol) -> bool:
     return symbol.kind == TLS or bool(contents and contents.image.is_mutable(symbol.address))
 
 
-def _fragile_template(crossing: Crossing) -> tuple[str, list[str]] | None:
-    """One whose layout changes with the compiler, and those of its functions that cross."""
-    for part, pattern in crossing.library.fragile.items() if crossing.library else ():
-        if names := [name for name in crossing.inline if matches(pattern, name)]:
-            return part, names
+def _fragile_template(context: Context, scenario: Scenario, crossing: Crossing) -> Clash | None:
+    """Inline code is harmless, unless its layout changes with the compiler."""
+    library = crossing.library
+    for part, pattern in library.fragile.items() if library else ():
+        names = [name for name in crossing.inline if matches(pattern, name)]
+        if names and context.are_different_builds(crossing.home, crossing.provider, library, []):
+            problem = f"two builds of {part} mix, which fails if their compilers differ"
+            narrowed = replace(crossing, inline=names)
+            clash = _clash(context, scenario, narrowed, _mild(scenario), problem)
+            return replace(clash, cause=(part, crossing.provider.distribution))
     return None
-
-
-def _check_template(
-    context: Context, scenario: Scenario, crossing: Crossing, part: str, names: list[str]
-) -> Iterator[Clash]:
-    if context.are_different_builds(crossing.home, crossing.provider, crossing.library, []):
-        problem = f"two builds of {part} mix, which fails if their compilers differ"
-        clash = _clash(context, scenario, replace(crossing, inline=names), _mild(scenario), problem)
-        yield replace(clash, cause=(part, crossing.provider.distribution))
 
 
 def _mild(scenario: Scenario) -> Severity:
