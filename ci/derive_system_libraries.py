@@ -1,6 +1,7 @@
-"""Write packaging_tool/libraries/system/*.json from this machine's libraries.
+"""Write packaging_tool/libraries/derived/*.json from this machine's libraries.
 
-Run on x86-64 Debian 12: `python ci/derive_system_libraries.py /usr/lib/x86_64-linux-gnu`.
+Run on x86-64 Debian 12, with musl:
+`python ci/derive_system_libraries.py /usr/lib/x86_64-linux-gnu`.
 """
 
 import json
@@ -12,9 +13,9 @@ from packaging_tool.elf.code.calls import CallGraph
 from packaging_tool.elf.file import ElfFile, read_elf
 from packaging_tool.elf.symbols import TLS
 from packaging_tool.libraries.catalogue import stateful_part, system_use
-from packaging_tool.loader.system import C_LIBRARY, is_c_library
+from packaging_tool.libraries.system import C_LIBRARY, MUSL, is_c_library
 
-OUTPUT = Path(__file__).parents[1] / "packaging_tool/libraries/system"
+OUTPUT = Path(__file__).parents[1] / "packaging_tool/libraries/derived"
 LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1", "libexpat.so.1")
 
 
@@ -95,6 +96,7 @@ def describe(soname: str, elf: ElfFile) -> dict[str, object]:
 def main(folder: Path) -> None:
     facts = {name: describe(name, read(folder / name)) for name in LIBRARIES}
     facts[C_LIBRARY] = {"exports": exports(read(folder / C_LIBRARY), read(folder / "libm.so.6"))}
+    facts[MUSL] = {"exports": exports(read(folder.with_name("x86_64-linux-musl") / "libc.so"))}
     for name, content in facts.items():
         (OUTPUT / f"{name}.json").write_text(json.dumps(content, indent=0) + "\n")
 

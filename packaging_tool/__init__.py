@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from .auditing import audit
     from .errors import PackagingToolError
     from .findings import Copy, Finding, Report, Severity
-    from .plan.steps import Import, Load
+    from .steps import Import, Load
 
 __all__ = ["Copy", "Finding", "Import", "Load", "PackagingToolError", "Report", "Severity", "audit"]
 _HOMES = {
     "audit": "auditing",
     "PackagingToolError": "errors",
-    "Import": "plan.steps",
-    "Load": "plan.steps",
+    "Import": "steps",
+    "Load": "steps",
 }
 
 

@@ -1,21 +1,37 @@
 """The audit, from paths to a report."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from .findings import Binding, Checked, Confirmation, Copy, Finding, Report, Severity
+from .findings import Checked, Confirmation, Copy, Finding, Report, Severity
 from .inputs.environments import Environment, environments
-from .inputs.model import Input, Progress, Role, reading
+from .inputs.model import Input, Progress, Role, real_path
 from .inputs.reader import Paths, open_inputs
+from .judging import Judgement, judge, simulators
 from .libraries.knowledge import Knowledge
-from .loader.model import Model
-from .loader.simulate import check_sequence, exact, simulate
-from .plan.steps import Import, Load
-from .rules.clash import Clash, Context
-from .rules.engine import judge
+from .links.trees import build_trees
+from .plan.inventory import calls_the_loader
+from .report.findings import to_finding
+from .report.merging import one_for_each_crash
+from .rules import incomplete_analysis, missing_registration
+from .rules.engine import Verdict
+from .scenarios.stated import check_sequence
+from .steps import Import, Load, Run, Step
 
-# Judged: an installation, and its clashes.
-Verdicts = list[tuple[Environment, list[Clash]]]
+
+@dataclass(frozen=True)
+class Request:
+    """What to audit, and how."""
+
+    paths: Paths
+    sequence: Sequence[Import | Load] = ()
+    require: Sequence[str] = ()
+    neighbours: Paths = ()
+    program: Path | None = None  # in which the sequence starts, if not in Python
+    build_folders: Sequence[Path] = ()
+    progress: Progress | None = None
+    confirm: Callable[[Verdict, Environment], Confirmation] | None = None
 
 
 def audit(
@@ -31,108 +47,115 @@ def audit(
     symbols or strings that the import must load. `neighbours` share the process, but only
     findings that involve `paths` are reported. Raises `PackagingToolError` on bad input.
     """
-    return run_audit(paths, list(sequence), list(require), neighbours)
+    return one_for_each_crash(run_audit(Request(paths, list(sequence), list(require), neighbours)))
 
 
-def run_audit(
-    paths: Paths,
-    sequence: Sequence[Import | Load] = (),
-    require: Sequence[str] = (),
-    neighbours: Paths = (),
-    progress: Progress | None = None,
-    confirm: Callable[[Clash, Environment], Confirmation] | None = None,
-) -> Report:
-    knowledge = Knowledge()
-    with open_inputs(paths, neighbours, progress, bool(require), knowledge.prepare) as inputs:
-        models = [Model(environment) for environment in environments(inputs)]
-        check_sequence(models, sequence)
-        verdicts: Verdicts = []
-        for model in models:
-            if progress:
-                progress("judging", len(verdicts), len(models))
-            verdicts.append((model.environment, examine(model, knowledge, sequence, require)))
-        copies = tuple(_copies(inputs, knowledge))
-    findings = _findings(verdicts, confirm) if models else map(_nothing_native, require)
-    main = (item for item in inputs if item.role is Role.MAIN)
-    checked = tuple(Checked(input=item.label, elf_files=len(item.binaries)) for item in main)
-    return Report(findings=tuple(findings), copies=copies, checked=checked)
+def run_audit(request: Request) -> Report:
+    """The findings are not merged yet, so that the gate can know each by itself."""
+    knowledge, paths, neighbours = Knowledge(), list(request.paths), list(request.neighbours)
+    sequence: list[Step] = [*request.sequence]
+    if request.program:
+        sequence.insert(0, Run(str(request.program)))
+        neighbours += _unless_given(request.program, [*paths, *neighbours])
+
+    def meanwhile(inputs: list[Input]) -> Iterator[object]:
+        return _learn_ahead(inputs, knowledge)
+
+    trees = build_trees(request.build_folders, map(Path, paths))
+    with open_inputs(
+        paths, neighbours, request.progress, bool(request.require), meanwhile
+    ) as inputs:
+        installations = simulators(environments(inputs))
+        check_sequence(installations, sequence)
+        judgements = []
+        for done, simulator in enumerate(installations):
+            if request.progress:
+                request.progress("judging", done, len(installations))
+            judgements.append(judge(simulator, knowledge, sequence, request.require))
+        findings = _findings(judgements, request, trees)
+        return report_of(inputs, judgements, findings, knowledge, request.require)
 
 
-def examine(
-    model: Model,
+def report_of(
+    inputs: list[Input],
+    judgements: list[Judgement],
+    findings: list[Finding],
     knowledge: Knowledge,
-    sequence: Sequence[Import | Load] = (),
     require: Sequence[str] = (),
-) -> list[Clash]:
-    """Judge one installation, given its empty model."""
-    with reading(", ".join(item.label for item in model.environment.inputs)):
-        model = simulate(model, sequence)
-        clashes = judge(Context(model, knowledge, require))
-        # An order that fails may be one that the unparsed imports rule out.
-        if model.plan.has_skipped and any(map(_rests_on_an_order, clashes)):
-            clashes = judge(Context(simulate(exact(model)), knowledge, require))
-    return clashes
-
-
-def _rests_on_an_order(clash: Clash) -> bool:
-    scenario = clash.scenario
-    if not scenario or not scenario.python or clash.severity is Severity.NOTE:
-        return False
-    return clash.rule != "missing-registration" and isinstance(scenario.steps[-1], Import)
-
-
-def to_finding(clash: Clash, environment: Environment) -> Finding:
-    sources = dict.fromkeys(file.source.label for file in clash.files if file.is_given)
-    return Finding(
-        rule=clash.rule,
-        severity=clash.severity,
-        message=clash.message,
-        fix=clash.fix,
-        files=tuple(file.name for file in clash.files),
-        names=tuple(clash.names),
-        load_order=tuple(map(str, clash.scenario.steps)) if clash.scenario else (),
-        library=clash.library.name if clash.library else "",
-        evidence={file.name: evidence for file, evidence in clash.files.items()},
-        bindings=tuple(
-            Binding(source=hop.source.name, symbol=hop.symbol, target=hop.target.name)
-            for hop in clash.hops
+) -> Report:
+    installed = {item for one in judgements for item in one.context.scenarios.environment.inputs}
+    left_out = incomplete_analysis.left_out(inputs, installed)
+    verdicts = [Verdict(incomplete_analysis.RULE, clash) for clash in left_out]
+    for text in () if judgements else require:
+        verdicts.append(
+            Verdict(missing_registration.RULE, missing_registration.nothing_native(text))
+        )
+    findings = [*findings, *(to_finding(verdict, inputs) for verdict in verdicts)]
+    main = [item for item in inputs if item.role is Role.MAIN]
+    return Report(
+        findings=tuple(sorted(findings, key=lambda finding: -finding.severity.rank)),
+        copies=tuple(_copies(main, knowledge)),
+        checked=tuple(
+            Checked(input=item.label, elf_files=len(item.binaries), python_files=len(item.sources))
+            for item in main
         ),
-        inputs=tuple(sources) or tuple(i.label for i in environment.inputs if i.role is Role.MAIN),
     )
 
 
-def _findings(
-    verdicts: Verdicts, confirm: Callable[[Clash, Environment], Confirmation] | None
-) -> list[Finding]:
-    """Worst first. Builds for several Pythons that have one finding report it once."""
+def _unless_given(program: Path, paths: Paths) -> list[Path]:
+    """A program that is not among the inputs becomes a neighbour."""
+    if not program.exists():
+        return []  # it may be a wheel's member
+    is_given = any(real_path(program).is_relative_to(real_path(Path(path))) for path in paths)
+    return [] if is_given else [program]
+
+
+def _learn_ahead(inputs: list[Input], knowledge: Knowledge) -> Iterator[object]:
+    """What is asked of every file later, in small steps."""
+    wheels = [item for item in inputs if item.wheel]
+    for source in [source for item in wheels for source in list(item.sources.values())]:
+        yield source.learn(calls_the_loader)
+    finished = [file for item in wheels for file in item.binaries]
+    for file in sorted(finished, key=lambda file: -file.elf.size):
+        yield knowledge.prepare(file)
+
+
+def _findings(judgements: list[Judgement], request: Request, trees: list[Path]) -> list[Finding]:
+    """Builds for several Pythons that have one finding report it once."""
     found: dict[object, Finding] = {}
-    for environment, clashes in verdicts:
-        for clash in clashes:
-            finding = to_finding(clash, environment)
+    origins = None
+    if trees:
+        from .links.origins import Origins
+
+        origins = Origins(trees)
+    for judgement in judgements:
+        environment = judgement.context.scenarios.environment
+        for verdict in judgement.verdicts:
+            clash, finding = verdict.clash, to_finding(verdict, environment.inputs)
             key = finding.rule, finding.severity, finding.files, finding.message
             if key in found:
                 inputs = tuple(dict.fromkeys(found[key].inputs + finding.inputs))
                 finding = replace(found[key], inputs=inputs)
+            elif (
+                clash.severity is Severity.ERROR
+                and clash.scenario
+                and verdict.rule.can_be_confirmed
+            ):
+                order = judgement.safe_order(clash.scenario)
+                finding = replace(finding, safe_order=tuple(map(str, order)))
+            if origins and key not in found:
+                traced = (origins.of(file, clash.library, clash.names) for file in clash.files)
+                finding = replace(finding, origins=tuple(filter(None, traced)))
             is_open = not finding.confirmation or finding.confirmation.status == "not-runnable"
-            if confirm and finding.severity is Severity.ERROR and is_open:
-                finding = replace(finding, confirmation=confirm(clash, environment))
+            if request.confirm and finding.severity is Severity.ERROR and is_open:
+                finding = replace(finding, confirmation=request.confirm(verdict, environment))
             found[key] = finding
-    return sorted(found.values(), key=lambda finding: -finding.severity.rank)
-
-
-def _nothing_native(text: str) -> Finding:
-    return Finding(
-        rule="missing-registration",
-        severity=Severity.ERROR,
-        message=f"'{text}' is in none of the inputs: they hold no ELF file",
-        fix="check that the build puts its native files into the wheel",
-        names=(text,),
-    )
+    return list(found.values())
 
 
 def _copies(inputs: list[Input], knowledge: Knowledge) -> Iterator[Copy]:
     for item in inputs:
-        for file in item.binaries if item.role is Role.MAIN else ():
+        for file in item.binaries:
             for copy in knowledge.copies(file).values():
                 yield Copy(
                     library=copy.library.name,

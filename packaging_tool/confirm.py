@@ -16,14 +16,18 @@ from .findings import Confirmation
 from .inputs.environments import Environment
 from .inputs.model import Binary, reading
 from .inputs.wheel import installed_name
-from .plan.steps import Import
 from .rules.clash import Clash
+from .rules.engine import Verdict
+from .scenarios.plugins import interfaces_of
+from .steps import Import
 
 _PYTHON_ERROR, _NOT_LOADED = 97, 98
 _DRIVER = f"""
-import ctypes, importlib, json, os, sys
+import ctypes, importlib, json, os, site, sys
 roots, steps, expected = json.loads(sys.argv[1])
 sys.path[:0] = roots
+for root in roots:
+    site.addsitedir(root)
 try:
     for name, mode in steps:
         importlib.import_module(name) if mode is None else ctypes.CDLL(name, mode)
@@ -40,10 +44,12 @@ for path in expected:
         os._exit({_NOT_LOADED})
 """
 _DYING_WORDS = re.compile(r"(?i)error|fatal|fail|abort|corrupt|invalid|terminate|free\(")
-_LOADER_ERRORS = ("undefined symbol", "version `", "symbol not found")
+_LOADER_ERRORS = ("undefined symbol", "version `", "symbol not found", "already registered")
 
 
 class Confirmer:
+    """Installs the wheels in a scratch folder, and runs load orders there."""
+
     def __init__(self, scratch: Path, python: str, seconds: float) -> None:
         found = shutil.which(python)
         if not found:
@@ -52,8 +58,9 @@ class Confirmer:
         self._scratch, self._seconds = scratch, seconds
         self._sites: dict[Environment, Path] = {}
 
-    def confirm(self, clash: Clash, environment: Environment) -> Confirmation:
-        if not clash.scenario or clash.rule == "missing-registration":
+    def confirm(self, verdict: Verdict, environment: Environment) -> Confirmation:
+        rule, clash = verdict
+        if not clash.scenario or not rule.can_be_confirmed:
             return Confirmation(status="not-runnable", detail="there is no failing load to run")
         try:
             status, output = self._run(self._command(clash, environment))
@@ -62,7 +69,8 @@ class Confirmer:
         except OSError as error:
             return Confirmation(status="not-runnable", detail=error.strerror or str(error))
         lines = [line.strip()[:500] for line in output.splitlines() if line.strip()]
-        telling = (line for line in lines if any(name in line for name in clash.names[:200]))
+        wanted = clash.names[:200] if clash.through_symbols else ["already"]
+        telling = (line for line in lines if any(name in line for name in wanted))
         named = next(telling, "")
         message = named or (lines[-1] if lines else "")
         if status < 0:
@@ -86,25 +94,33 @@ class Confirmer:
             return str(file.path or os.path.normpath(site / file.location))
 
         actions = clash.scenario.actions
-        if clash.scenario.python is None and actions[0].file:
-            return [path(actions[0].file)]
+        if clash.scenario.program:
+            plugins = [action.file for action in actions[1:] if action.file]
+            options = [one.option for file in plugins for one in interfaces_of(file)[:1]]
+            if len(options) < len(plugins):
+                raise OSError("how the program is told to load its libraries is not known")
+            loads = (option + path(file) for option, file in zip(options, plugins, strict=True))
+            return [path(clash.scenario.program), *loads]
         bases = [site, *(item.import_root for item in environment.inputs if item.import_root)]
         roots = [str(base) for base in bases]
         steps: list[tuple[str, int | None]] = []
         for action in actions:
+            if action.key.endswith(".pth"):
+                continue
             if isinstance(action.step, Import):
                 below = action.key.removesuffix(action.step.module.replace(".", "/"))
                 roots += [str(base / below) for base in bases if below]
                 steps.append((action.step.module, None))
             elif action.file:
                 steps.append((path(action.file), int(action.mode)))
-        loaded = [file for file in clash.files if file in clash.scenario.process.links]
+        loaded = [file for file in clash.files if file in clash.scenario.process.objects]
         expected = [path(file) for file in loaded if file.is_given]
         return [self._python, "-B", "-c", _DRIVER, json.dumps([roots, steps, expected])]
 
     def _install(self, environment: Environment) -> Path:
         if environment not in self._sites:
-            site = self._scratch / str(len(self._sites)) / "lib/python/site-packages"
+            python = "python{}.{}".format(*environment.pythons[0])
+            site = self._scratch / str(len(self._sites)) / "lib" / python / "site-packages"
             site.mkdir(parents=True)
             for wheel in (item.wheel for item in reversed(environment.inputs) if item.wheel):
                 _unpack(wheel, site)

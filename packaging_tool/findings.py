@@ -10,10 +10,16 @@ _VOLATILE = re.compile(
     r"|(?<=\.so)(\.\w+)+$"
     r"|[-.]r?\d+(\.\d+)+(\.dev)?(?=\.so)"
 )
-_ABOUT_A_NAME = ("missing-registration", "missing-dependency", "unused-ignore")
+
+
+def stable_name(file: str) -> str:
+    """A file's name without what changes between Pythons, rebuilds and releases."""
+    return _VOLATILE.sub("", file)
 
 
 class Severity(enum.StrEnum):
+    """How bad a finding is."""
+
     NOTE = "note"
     WARNING = "warning"
     ERROR = "error"
@@ -53,7 +59,33 @@ class Confirmation:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Origin:
+    """How a copy of a library got into a file, by the build tree."""
+
+    file: str
+    chain: tuple[str, ...]  # from the file to the library's archive
+    location: str = ""  # `CMakeLists.txt:11`, where the build tree tells
+
+
+@dataclass(frozen=True, kw_only=True)
+class Background:
+    """What the gate and the reports know of a finding, beyond its public fields."""
+
+    subject: str | None = None  # what a baseline knows it by, if not by its library
+    former_subjects: tuple[str, ...] = ()  # that earlier releases may have recorded
+    meeting: tuple[str, ...] = ()  # findings of one meeting are one crash
+    modes: dict[str, str] = field(default_factory=dict)  # how each file was loaded
+    releases: tuple[str, ...] = ()  # the distributions involved, with their versions
+    sites: tuple[str, ...] = ()  # lines to point at, best first
+    also: tuple[str, ...] = ()  # the headlines of the findings that were merged into it
+    is_always_shown: bool = False
+    explains_the_end: bool = False  # of a recorded process
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
+    """One problem, with its evidence and what to do about it."""
+
     rule: str
     severity: Severity
     message: str
@@ -66,13 +98,15 @@ class Finding:
     bindings: tuple[Binding, ...] = ()  # examples, one for each pair of files
     inputs: tuple[str, ...] = ()
     confirmation: Confirmation | None = None
+    safe_order: tuple[str, ...] = ()  # the same steps, in an order that the model finds to work
+    origins: tuple[Origin, ...] = ()
+    _background: Background = field(default_factory=Background, repr=False, compare=False)
 
     @property
     def identity(self) -> tuple[str, str, tuple[str, ...]]:
         """The rule, its subject and the files: the same across rebuilds, versions and Pythons."""
-        subject = " ".join(self.names) if self.rule in _ABOUT_A_NAME else self.library
-        files = sorted({_VOLATILE.sub("", file) for file in self.files})
-        return self.rule, _VOLATILE.sub("", subject), tuple(files)
+        subject = self.library if self._background.subject is None else self._background.subject
+        return self.rule, stable_name(subject), tuple(sorted(set(map(stable_name, self.files))))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,14 +115,30 @@ class Checked:
 
     input: str
     elf_files: int
+    python_files: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedProcess:
+    """One program that ran under `packaging-tool run`."""
+
+    pid: int
+    program: str
+    files: int  # how many it loaded
+    status: int | None = None  # known only of the command itself; negative for a signal
+    initialising: str = ""  # the file in whose start-up code it ended
+    is_explained: bool = False  # whether a finding can be why it failed
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
+    """The result of an audit."""
+
     findings: tuple[Finding, ...]  # worst first
     copies: tuple[Copy, ...]
     checked: tuple[Checked, ...]
     suppressed: int = 0  # by an ignore or the baseline
+    processes: tuple[RecordedProcess, ...] = ()
 
     def fails(self, at: Severity = Severity.ERROR) -> bool:
         return any(finding.severity.rank >= at.rank for finding in self.findings)

@@ -42,6 +42,8 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 
 
 class Table:
+    """A TOML table, and where it stands."""
+
     def __init__(self, data: object, file: Path, path: str, keys: Collection[str] | None) -> None:
         """`keys` are those allowed; None for a table whose keys the user chooses."""
         self.file, self.path = file, path

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
+from .atomic import check_replaceable, write_text
+
 _NOTHING = nullcontext()
 _events: list[dict[str, object]] | None = None
 _tracks: dict[str, int] = {}
@@ -16,18 +18,18 @@ _tracks: dict[str, int] = {}
 def recording(path: Path) -> Iterator[None]:
     """Write the spans of the enclosed work to `path`, even if that work fails."""
     global _events
-    with path.open("w", encoding="utf-8") as file:
-        _events = events = []
-        _tracks.clear()
-        try:
-            yield
-        finally:
-            _events = None
-            events += [
-                {"name": "thread_name", "ph": "M", "pid": 1, "tid": tid, "args": {"name": track}}
-                for track, tid in _tracks.items()
-            ]
-            json.dump({"traceEvents": events, "displayTimeUnit": "ms"}, file)
+    check_replaceable(path)
+    _events = events = []
+    _tracks.clear()
+    try:
+        yield
+    finally:
+        _events = None
+        events += [
+            {"name": "thread_name", "ph": "M", "pid": 1, "tid": tid, "args": {"name": track}}
+            for track, tid in _tracks.items()
+        ]
+        write_text(path, json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}))
 
 
 def span(kind: str, **args: str) -> AbstractContextManager[None]:

@@ -28,7 +28,6 @@ print(flow.optimize(graph))
 assert "define i32 @main" in flow.compile_graph(graph)
 print(flow.passes())
 """
-needs_actionlint = pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 
 
 @pytest.fixture(scope="module")
@@ -108,14 +107,17 @@ def test_an_isolated_build_from_a_folder_of_wheels(wheelhouse, tmp_path, site):
     assert site.install(*tmp_path.glob("demo-*.whl")).python(COUNT).stdout == "1\n"
 
 
-@needs_actionlint
-def test_workflows_and_the_action_pass_actionlint(checkout):
+def test_workflows_and_the_action_are_valid_and_safe(checkout):
     pages = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     examples = re.findall(r"```yaml\n(name: .*?)```", pages, re.DOTALL)
     assert examples
     for number, text in enumerate(examples):
         (checkout / f".github/workflows/example{number}.yml").write_text(text)
-    assert succeed("actionlint", cwd=checkout) == ""
+    workflows = sorted(checkout.glob(".github/workflows/*.yml"))
+    schema = [SCRIPTS / "check-jsonschema", "--builtin-schema"]
+    succeed(*schema, "vendor.github-workflows", *workflows)
+    succeed(*schema, "vendor.github-actions", checkout / "action.yml")
+    succeed(SCRIPTS / "zizmor", "--offline", "--min-severity=medium", *workflows, "action.yml", cwd=checkout)
 
 
 def test_the_actions_script(aborting_wheel, tmp_path):

@@ -2,40 +2,27 @@
 
 import sysconfig
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..auditing import run_audit
-from ..findings import Report, Severity
+from ..auditing import Request, run_audit
 from ..gate.policy import through_gate
-from ..hosts.choice import Choice, choose_host
-from ..plan.steps import Import, Load
+from ..hosts.choice import choose_host
+from ..outcomes import Built, Choice
+from ..steps import Import, Load
 from . import profiles
 from .commands import Commands
 from .config import AUTO, Kind, Project, Target
 from .graph import contents, duplicated_libraries
 from .ninja_file import Edge, write_if_changed
 from .runner import Job, Log, run_ninja
-from .statistics import TargetStatistics, read_statistics, record_build
+from .statistics import read_statistics, record_build
 from .toolchain import Toolchain
 
 # The installed layout; and the same without the registrations that still need a host.
 _SITE, _PROBE = "site", "probe"
 
 
-@dataclass
-class Outcome:
-    site: Path
-    choices: dict[str, Choice] = field(default_factory=dict)
-    duplicates: list[list[str]] = field(default_factory=list)
-    report: Report | None = None  # None if a registration found no host
-    statistics: dict[str, TargetStatistics] = field(default_factory=dict)
-
-    def fails(self, fail_on: str) -> bool:
-        return not self.report or (fail_on != "never" and self.report.fails(Severity(fail_on)))
-
-
-def build(project: Project, log: Log, pgo: bool = False, jobs: int | None = None) -> Outcome:
+def build(project: Project, log: Log, pgo: bool = False, jobs: int | None = None) -> Built:
     if pgo and not project.train:
         raise project.table.error("pgo.train", "is required for a profile-guided build")
     builder = _Builder(project, log, jobs)
@@ -51,8 +38,8 @@ def build(project: Project, log: Log, pgo: bool = False, jobs: int | None = None
     outcome.statistics = {name: statistics[name] for name in project.targets}
     if is_linked:
         settings = project.settings
-        report = run_audit([outcome.site], settings.sequence, settings.require, settings.neighbours)
-        outcome.report = through_gate(report, settings)
+        request = Request([outcome.site], settings.sequence, settings.require, settings.neighbours)
+        outcome.report = through_gate(run_audit(request), settings)
     return outcome
 
 
@@ -63,7 +50,7 @@ class _Builder:
         self.toolchain = Toolchain(project)
         self.folder = project.root / "build/packaging-tool" / str(sysconfig.get_config_var("SOABI"))
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.outcome = Outcome(self.folder / _SITE)
+        self.outcome = Built(self.folder / _SITE)
         self.jobs: list[Job] = []
 
     def make(self, profile_flags: Sequence[str]) -> bool:

@@ -2,31 +2,17 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..atomic import replacing
+from ..atomic import write_text
 from ..errors import ConfigError
+from ..outcomes import TargetStatistics
 from ..tables import read_text
 from .runner import Job
 
 VERSION = 1
-_SUSPICIOUS_STREAK = 3  # the first build, and two more that should have had nothing to do
-
-
-@dataclass
-class TargetStatistics:
-    built: int = 0
-    up_to_date: int = 0
-    total_seconds: float = 0.0
-    last_seconds: float = 0.0
-    streak: int = 0  # builds in a row that built it
-    last_reason: str = ""
-
-    @property
-    def always_rebuilds(self) -> bool:
-        return self.streak >= _SUSPICIOUS_STREAK
 
 
 def read_statistics(path: Path) -> dict[str, TargetStatistics]:
@@ -65,5 +51,4 @@ def record_build(
             entry.up_to_date += 1
             entry.streak = 0
     data = {"version": VERSION, "targets": {name: asdict(one) for name, one in statistics.items()}}
-    with replacing([path]) as (partial,):
-        partial.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
+    write_text(path, json.dumps(data, indent=2) + "\n")

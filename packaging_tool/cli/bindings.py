@@ -2,18 +2,18 @@
 
 import argparse
 import itertools
-import sys
 
 from ..elf.names import demangled
 from ..findings import Binding
 from ..inputs.environments import environments
 from ..inputs.reader import open_inputs
-from ..loader.model import Model
-from ..loader.simulate import check_sequence, exact, simulate
+from ..judging import simulators
 from ..report.escaping import as_json, line
 from ..report.json import SCHEMA, binding_row
-from ..rules.wording import count
-from . import options
+from ..report.wording import count
+from ..scenarios.inferred import inferred
+from ..scenarios.stated import check_sequence, stated
+from . import options, output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,14 +25,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     sequence = arguments.sequence or ()
     with options.progress_bar() as progress, open_inputs(arguments.paths, (), progress) as inputs:
-        models = [exact(Model(environment)) for environment in environments(inputs)]
-        check_sequence(models, sequence)
+        installations = [one.following(None) for one in simulators(environments(inputs))]
+        check_sequence(installations, sequence)
+        views = [
+            stated(one, sequence, programs=False) if sequence else inferred(one, every_overlap=True)
+            for one in installations
+        ]
         bound = {
-            link.bindings
-            for model in models
-            for scenario in simulate(model, sequence, programs=False).scenarios
-            for link in scenario.fresh
-            if link.file.is_given and not (sequence and scenario.doubt)
+            loaded.bindings
+            for view in views
+            for scenario in view.all
+            for loaded in scenario.fresh
+            if loaded.file.is_given and not (sequence and scenario.uncertainty)
         }
     rows = sorted(
         {
@@ -45,12 +49,12 @@ def run(arguments: argparse.Namespace) -> int:
     )
     if arguments.format == "json":
         found = [binding_row(Binding(source=a, target=b, symbol=name)) for a, b, name in rows]
-        sys.stdout.write(as_json({"schema": SCHEMA, "bindings": found}))
+        output.show(as_json({"schema": SCHEMA, "bindings": found}))
         return 0
     lines = []
     for (source, target), group in itertools.groupby(rows, lambda row: row[:2]):
         names = [f"  {demangled(name)}" for *_, name in group]
         lines += [f"{source} -> {target}: {count(len(names), 'symbol')}", *names]
     lines = lines or ["No reference binds from one input file to another."]
-    sys.stdout.writelines(f"{line(text)}\n" for text in lines)
+    output.show("".join(f"{line(text)}\n" for text in lines))
     return 0

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..builder.build import build
 from ..builder.config import FAIL_ON, load_project
 from ..report.build import outcome_text, statistics_text
-from . import options
+from . import options, output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,11 +24,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     project = load_project(arguments.project)
+    output.refuse_overwriting([project.table.file, project.root], [arguments.trace])
     with options.traced(arguments.trace):
         outcome = build(project, _log, arguments.pgo, arguments.jobs)
-    sys.stdout.write(outcome_text(outcome, options.wants_colour()))
+    output.show(outcome_text(outcome, output.wants_colour(sys.stdout)))
     if arguments.stats:
-        sys.stdout.write(statistics_text(outcome.statistics))
+        output.show(statistics_text(outcome.statistics))
     return int(outcome.fails(arguments.fail_on or project.fail_on))
 
 

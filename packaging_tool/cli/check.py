@@ -1,20 +1,19 @@
 """`check-dup-symbols`."""
 
 import argparse
-import importlib
 import sys
-import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from ..auditing import run_audit
-from ..findings import Report, Severity
+from ..atomic import write_text
+from ..auditing import Request, run_audit
+from ..findings import Severity
 from ..gate.baseline import read_baseline, write_baseline
 from ..gate.policy import apply_policy, through_gate
 from ..gate.settings import FORMATS
-from ..report import text
-from . import options
+from ..scratch import private_folder
+from . import options, output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,10 +27,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help="a symbol or string that must be in a file that the import loads (repeatable)",
     )
-    add("--format", choices=FORMATS, help="default: text")
-    add("--fail-on", choices=list(map(str, Severity)), help="the mildest failing severity (error)")
-    add("-v", "--verbose", action="store_true", help="also print notes")
-    options.add_config(parser)
+    add("--program", type=Path, metavar="FILE", help="start in this program, and not in Python")
+    add(
+        "--build-dir",
+        type=Path,
+        action="append",
+        metavar="FOLDER",
+        help="the build tree that the inputs come from, to say what linked each copy in",
+    )
+    options.add_report(parser)
+    add(
+        "--also",
+        type=_further_report,
+        action="append",
+        metavar="FORMAT=FILE",
+        help="write the same report to FILE too, in another format (repeatable)",
+    )
     add("--baseline", type=Path, metavar="FILE", help="report only findings that FILE lacks")
     add("--write-baseline", type=Path, metavar="FILE", help="accept today's findings into FILE")
     add(
@@ -44,9 +55,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_trace(parser)
 
 
+def _further_report(text: str) -> tuple[str, Path]:
+    form, _, file = text.partition("=")
+    if form not in FORMATS or not file:
+        raise argparse.ArgumentTypeError(f"expected FORMAT=FILE, with one of: {', '.join(FORMATS)}")
+    return form, Path(file)
+
+
 def run(arguments: argparse.Namespace) -> int:
-    settings = options.settings(arguments)
-    options.refuse_overwriting(arguments.paths, arguments.trace, arguments.write_baseline)
+    settings, build_folders = options.settings(arguments), arguments.build_dir or []
+    files = [(settings.format, arguments.output)] if arguments.output else []
+    files += arguments.also or []
+    inputs = [*arguments.paths, *settings.neighbours, *build_folders, arguments.program]
+    inputs += [arguments.config or "pyproject.toml"]
+    reports = [arguments.trace, *(path for _, path in files)]
+    output.refuse_overwriting(inputs, [*reports, arguments.write_baseline])
+    output.refuse_overwriting([settings.baseline], reports)
     if settings.baseline and not arguments.write_baseline:
         read_baseline(settings.baseline)  # a bad one should fail before the audit's work
     with ExitStack() as stack:
@@ -55,31 +79,27 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.confirm:
             from ..confirm import Confirmer
 
-            scratch = Path(
-                stack.enter_context(tempfile.TemporaryDirectory(prefix="packaging-tool-"))
-            )
+            scratch = stack.enter_context(private_folder())
             confirm = Confirmer(scratch, arguments.python, arguments.timeout).confirm
-        report = run_audit(
+        request = Request(
             arguments.paths,
             settings.sequence,
             settings.require,
             settings.neighbours,
+            arguments.program,
+            build_folders,
             stack.enter_context(options.progress_bar()),
             confirm,
         )
+        report = run_audit(request)
     if arguments.write_baseline:
         write_baseline(arguments.write_baseline, apply_policy(report, settings))
         settings = replace(settings, baseline=arguments.write_baseline)
     report = through_gate(report, settings)
     fail_on = Severity(settings.fail_on)
-    sys.stdout.write(
-        _render(report, settings.format, arguments.verbose or fail_on is Severity.NOTE)
-    )
+    verbose = arguments.verbose or fail_on is Severity.NOTE
+    for form, path in files:
+        write_text(path, output.rendered(report, form, verbose))
+    if not arguments.output:
+        output.show(output.rendered(report, settings.format, verbose, sys.stdout))
     return int(report.fails(fail_on))
-
-
-def _render(report: Report, form: str, notes: bool) -> str:
-    if form == "text":
-        return text.render(report, notes, options.wants_colour())
-    rendered: str = importlib.import_module(f"..report.{form}", __package__).render(report)
-    return rendered

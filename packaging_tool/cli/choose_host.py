@@ -1,13 +1,12 @@
 """`packaging-tool choose-host`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from ..errors import ConfigError
 from ..hosts.choice import choose_host
 from ..report import hosts
-from . import options
+from . import options, output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,5 +41,5 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.neighbours or (),
             progress,
         )
-    sys.stdout.write(hosts.as_data(choice) if arguments.format == "json" else hosts.as_text(choice))
+    output.show(hosts.as_data(choice) if arguments.format == "json" else hosts.as_text(choice))
     return int(choice.host is None)

@@ -1,11 +1,11 @@
 """`packaging-tool explain`."""
 
 import argparse
-import sys
 
 from ..errors import ConfigError
 from ..rules import RULE_NAMES, explanation
 from ..tables import unknown
+from . import output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,5 +15,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.rule not in RULE_NAMES:
         raise ConfigError(unknown("rule", arguments.rule, RULE_NAMES))
-    sys.stdout.write(explanation(arguments.rule))
+    output.show(explanation(arguments.rule))
     return 0

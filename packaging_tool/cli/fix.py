@@ -1,7 +1,6 @@
 """`packaging-tool fix`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from ..errors import ConfigError
@@ -9,7 +8,7 @@ from ..findings import Severity
 from ..repair.fixing import Request, fix
 from ..report.escaping import line
 from ..report.repair import as_text
-from . import options
+from . import options, output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="FOLDER", help="where to write every wheel, changed or not")
     add("--dry-run", action="store_true", help="show the plan and write nothing")
     add("--version-script", action="store_true", help="write linker scripts instead of wheels")
-    add("--warnings", action="store_true", help="also end the warnings that hiding symbols can")
+    add("--warnings", action="store_true", help="also end the warnings that hiding or renaming can")
     options.add_sequence(parser)
     options.add_neighbours(parser)
     options.add_config(parser)
@@ -38,5 +37,5 @@ def run(arguments: argparse.Namespace) -> int:
             lambda task, done, total: progress(line(task), done, total) if progress else None,
         )
         fixed = fix(request)
-    sys.stdout.write(as_text(fixed, request))
+    output.show(as_text(fixed, request.goal, request.scripts, is_dry_run=not request.out))
     return int(bool(fixed.unrepaired))

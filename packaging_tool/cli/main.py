@@ -4,17 +4,21 @@ import argparse
 import gc
 import importlib
 import io
+import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 
 from ..errors import PackagingToolError
 from ..report.escaping import printable
+from ..scratch import sweep
+from ..signals import unwind_on_signals
 
 _COMMANDS = {
     "check": "predict clashes in wheels, folders or libraries",
+    "run": "run a command, and explain the clashes among the libraries that it loads",
     "bindings": "show which references bind from one file to another",
     "choose-host": "choose the shared object that hosts a static registration",
     "build": "build the targets in [tool.packaging-tool.build]",
@@ -41,6 +45,8 @@ def check_dup_symbols(argv: Sequence[str] | None = None) -> int:
 
 
 class _Version(argparse.Action):
+    """Like argparse's own, but looks the version up only when it is asked for."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 
@@ -60,49 +66,76 @@ def _parser(program: str, description: str) -> argparse.ArgumentParser:
 
 
 def _run(name: str, program: str, arguments: Sequence[str]) -> int:
-    _tune_for_one_short_job()
-    command = importlib.import_module(f".{name.replace('-', '_')}", __package__)
-    parser = _parser(program, f"{_COMMANDS[name].capitalize()}.")
-    command.configure(parser)
-    options = parser.parse_intermixed_args(arguments)
+    shows_traceback = False
     try:
-        with _interrupts_first():
-            status: int = command.run(options)
-        sys.stdout.flush()
+        _tune_for_one_short_job()
+        command = importlib.import_module(f".{name.replace('-', '_')}", __package__)
+        parser = _parser(program, f"{_COMMANDS[name].capitalize()}.")
+        parser.add_argument("--debug", action="store_true", help="log each search and load")
+        command.configure(parser)
+        parse = getattr(command, "parse", argparse.ArgumentParser.parse_intermixed_args)
+        options = parse(parser, arguments)
+        if shows_traceback := options.debug:
+            logging.basicConfig(level=logging.DEBUG, handlers=[_LogHandler()], format="%(message)s")
+        status: int = command.run(options)
+        if sys.stdout:
+            sys.stdout.flush()
         if "lief" not in sys.modules:  # which would report its objects as leaked
             gc.freeze()  # freeing the model, object by object, would only delay the exit
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _CANNOT_RUN
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        return _complain(program, f"{place}{error.strerror or error}")
-    except PackagingToolError as error:
-        return _complain(program, str(error))
-    except KeyboardInterrupt:
-        _complain(program, "interrupted")
-        return 128 + signal.SIGINT
+    except (Exception, KeyboardInterrupt) as error:
+        sweep()
+        if shows_traceback:
+            logging.exception("failed")
+        return _failed(program, error)
     return status
 
 
-@contextmanager
-def _interrupts_first() -> Iterator[None]:
-    """An interrupt can leave `zipfile` unable to close, and its complaint would hide the cause."""
-    try:
-        yield
-    except Exception as error:
-        cause = error.__context__
-        while cause and not isinstance(cause, KeyboardInterrupt):
-            cause = cause.__context__
-        if not cause:
-            raise
-        sys.unraisablehook = lambda _: None  # it complains again when it is freed
-        raise cause from None
+class _LogHandler(logging.Handler):
+    """Keeps names from a wheel inert in the debug log too."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = self.format(record)
+        for row in text.splitlines() if record.exc_info else [text]:
+            _say(f"debug: {printable(row)}")
 
 
-def _complain(program: str, message: str) -> int:
-    sys.stderr.write(f"{program}: error: {printable(message)}\n")
+def _failed(program: str, error: BaseException) -> int:
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, KeyboardInterrupt):
+        cause = cause.__context__
+    if cause:
+        # An interrupt can leave `zipfile` unable to close, and it complains again when it is freed.
+        sys.unraisablehook = lambda _: None
+        _say(f"{program}: error: interrupted")
+        return 128 + signal.SIGINT
+    if isinstance(error, OSError) and sys.stdout:
+        _discard_output()
+    if isinstance(error, BrokenPipeError):
+        return _CANNOT_RUN
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        message = f"{place}{error.strerror or error}"
+    elif isinstance(error, PackagingToolError):
+        message = str(error)
+    elif isinstance(error, MemoryError):
+        message = "out of memory"
+    else:
+        message = f"unexpected {type(error).__name__}: {error}; --debug shows where"
+    _say(f"{program}: error: {printable(message)}")
     return _CANNOT_RUN
+
+
+def _discard_output() -> None:
+    """If it cannot be written now, Python would fail on it again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):
+        sys.stderr.write(f"{text}\n")
 
 
 def _tune_for_one_short_job() -> None:
@@ -110,7 +143,7 @@ def _tune_for_one_short_job() -> None:
     gc.disable()
     # A thread that inflates needs the interpreter lock back after every chunk.
     sys.setswitchinterval(0.0001)
-    # Unwinding removes the temporary files, which dying of the signal would not.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    unwind_on_signals()
+    sys.stderr = sys.stderr or io.StringIO()  # None if it was closed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

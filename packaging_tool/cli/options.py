@@ -1,7 +1,6 @@
 """Options and output that several commands share."""
 
 import argparse
-import os
 import sys
 import threading
 import time
@@ -13,9 +12,10 @@ from typing import Any
 
 from .. import tracing
 from ..errors import ConfigError
-from ..gate.settings import Settings, load_settings
+from ..findings import Severity
+from ..gate.settings import FORMATS, Settings, load_settings
 from ..inputs.model import Progress
-from ..plan.steps import Import, Load, parse_load
+from ..steps import Import, Load, parse_load
 
 _QUIET_SECONDS = 0.4  # a job that ends sooner shows no bar, and does not pay for importing one
 
@@ -62,6 +62,15 @@ def add_neighbours(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_report(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--format", choices=FORMATS, help="default: text")
+    add("--output", type=Path, metavar="FILE", help="write the report to FILE")
+    add("--fail-on", choices=list(map(str, Severity)), help="the mildest failing severity (error)")
+    add("-v", "--verbose", action="store_true", help="also print notes, and all of the evidence")
+    add_config(parser)
+
+
 def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="default: ./pyproject.toml")
 
@@ -78,17 +87,6 @@ def add_trace(parser: argparse.ArgumentParser) -> None:
 
 def traced(path: Path | None) -> AbstractContextManager[None]:
     return tracing.recording(path) if path else nullcontext()
-
-
-def refuse_overwriting(inputs: list[str], *outputs: Path | None) -> None:
-    given = {Path(path).resolve() for path in inputs}
-    for output in outputs:
-        if output and output.resolve() in given:
-            raise ConfigError(f"{output}: is an input, and would be overwritten")
-
-
-def wants_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 @contextmanager

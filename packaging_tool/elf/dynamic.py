@@ -14,9 +14,12 @@ _TAG_NUMBERS: dict[str, Any] = {**ENUM_D_TAG_COMMON, **ENUM_D_TAG_MIPS}
 _BASE_VERSION = 1  # VER_FLG_BASE: names the file itself, and versions no symbol
 _WEAK_VERSION = 2
 _MOST_TAGS = 1 << 16
+_MOST_VERSIONS = 1 << 10
 
 
 class Dynamic:
+    """A file's dynamic section."""
+
     def __init__(self, image: Image) -> None:
         self.image = image
         self._values: dict[int, list[int]] = {}
@@ -27,6 +30,7 @@ class Dynamic:
                 if not tag:
                     break
                 self._values.setdefault(tag, []).append(value)
+            self.addresses("DT_STRTAB", "DT_STRSZ")
             if "DT_STRTAB" not in self or "DT_SYMTAB" not in self:
                 raise MalformedElfError("its dynamic section names no symbol table")
 
@@ -38,6 +42,8 @@ class Dynamic:
         return self._values.get(_TAG_NUMBERS[tag], [0])[-1]
 
     def addresses(self, start: str, size: str) -> range:
+        if self[size] > self.image.size:
+            raise MalformedElfError(f"its {size} is larger than the file", self.image.path)
         return range(self[start], self[start] + self[size])
 
     def table(self, start: str, size: str) -> bytes:
@@ -85,7 +91,7 @@ class Dynamic:
         last = max(buckets, default=0) - first
         if last < 0 or not any(buckets):
             return HashTable(first, buckets, (), bloom, bits, shift)
-        if not words:
+        if not words or shift >= bits:
             raise MalformedElfError("its symbol hash table has no Bloom filter")
         for length, entry in enumerate(image.numbers(image.peek(address + 4 * last, 4096), "I"), 1):
             if entry & 1:
@@ -94,7 +100,7 @@ class Dynamic:
         raise MalformedElfError("its symbol hash table has no end")
 
     def _chain(self, structure: Any, address: int, link: str) -> Iterator[tuple[int, Any]]:
-        for _ in range(_MOST_TAGS if address else 0):
+        for _ in range(_MOST_VERSIONS if address else 0):
             row = parse(structure, self.image.peek(address, 20))
             yield address, row
             if not row[link]:

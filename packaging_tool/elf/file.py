@@ -11,7 +11,7 @@ from .image import PAGE, Image
 from .relocations import Relocations
 from .symbols import Symbols, read_dynamic_symbols
 
-_DF_SYMBOLIC = 0x2
+_DF_SYMBOLIC, _DF_BIND_NOW = 0x2, 0x8
 _DF_1_PIE = 0x08000000
 # CUDA, Intel GT, AMDGPU and BPF code is loaded by a driver or the kernel.
 _DEVICE_MACHINES = {"EM_CUDA", "EM_INTEL205", "EM_INTELGT", "EM_AMDGPU", "EM_BPF"}
@@ -42,14 +42,20 @@ class Contents:
 
 @dataclass(frozen=True, eq=False)
 class ElfFile:
+    """What the loader reads of a file."""
+
     symbols: Symbols
     soname: str = ""
     needed: tuple[str, ...] = ()
+    filtees: tuple[str, ...] = ()  # searched before the file itself
+    optional: frozenset[str] = frozenset()  # those filtees that need not exist
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] | None = None
     symbolic: bool = False
     is_program: bool = False
+    binds_now: bool = False
     uses_musl: bool = False
+    uses_glibc: bool = False
     abi: tuple[str, int, str] = ("", 0, "")  # machine, class and byte order
     defined_versions: frozenset[str] = frozenset()
     needed_versions: Mapping[str, set[str]] = field(default_factory=dict)
@@ -131,11 +137,15 @@ def _read_facts(image: Image) -> ElfFile:
         read_dynamic_symbols(dynamic, versions, is_program),
         soname,
         needed,
+        filtees=(*dynamic.strings("DT_AUXILIARY"), *dynamic.strings("DT_FILTER")),
+        optional=frozenset(dynamic.strings("DT_AUXILIARY")),
         rpath=_folders(dynamic, "DT_RPATH"),
         runpath=_folders(dynamic, "DT_RUNPATH") if "DT_RUNPATH" in dynamic else None,
         symbolic="DT_SYMBOLIC" in dynamic or bool(dynamic["DT_FLAGS"] & _DF_SYMBOLIC),
         is_program=is_program,
         uses_musl=any(name == "libc.so" or name.startswith("libc.musl-") for name in needed),
+        uses_glibc="libc.so.6" in needed,
+        binds_now=bool(dynamic["DT_FLAGS"] & _DF_BIND_NOW) or "DT_BIND_NOW" in dynamic,
         abi=(header.machine, header.bits, header.order),
         defined_versions=frozenset(defined_versions.values()),
         needed_versions=needed_versions,

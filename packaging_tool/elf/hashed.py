@@ -5,9 +5,12 @@ nearly all of them meet no other file's. So only those whose hashes match are ev
 """
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress, count, repeat
 
+_BULK_RATIO = 4  # of the sizes of two tables
 _DIGITS = 2000  # below the limit on what `int` converts
 
 
@@ -24,6 +27,8 @@ def gnu_hash(name: str) -> int:
 
 @dataclass(frozen=True, eq=False)
 class HashTable:
+    """A file's `DT_GNU_HASH`."""
+
     first: int  # the index of the first symbol that the table covers
     buckets: Sequence[int]
     chain: Sequence[int]  # each symbol's hash, with the lowest bit set at a bucket's end
@@ -57,6 +62,11 @@ class HashTable:
     @functools.lru_cache(maxsize=8)  # noqa: B019 - bounded, and each pair is asked about twice
     def also_in(self, other: "HashTable") -> list[int]:
         """The indexes of the symbols whose hashes `other` has."""
+        if len(other.chain) * _BULK_RATIO > len(self.chain):
+            # One pass over both tables is quicker than a look-up for each of so many.
+            theirs = set(map(operator.or_, other.chain, repeat(1)))
+            found = map(theirs.__contains__, map(operator.or_, self.chain, repeat(1)))
+            return list(compress(count(self.first), found))
         # A chain does not store the lowest bit, so either bucket may be the right one.
         codes = self.likely(other.chain)
         return list(self.candidates([*codes, *(code ^ 1 for code in codes)]))
@@ -93,11 +103,22 @@ class HashedNames(Mapping[str, int]):
 
     def among(self, names: Collection[str]) -> set[str]:
         table = self.table
-        if isinstance(names, HashedNames | ReadNames):
-            indexes: Iterable[int] = table.also_in(names.table)
-        else:
-            indexes = table.candidates(table.likely(map(gnu_hash, names)))
-        return common(self._learn(indexes), names)
+        if isinstance(names, HashedNames):
+            theirs = names._met_by(table)
+            return common(self._met_by(names.table), theirs)
+        if self._is_complete:
+            return common(self._known, names)
+        if isinstance(names, ReadNames):
+            return common(self._met_by(names.table), names)
+        unknown = set(names).difference(self._known)
+        if len(unknown) * _BULK_RATIO > len(table.chain):
+            return common(self._all(), names)
+        self._learn(table.candidates(table.likely(map(gnu_hash, unknown))))
+        return common(self._known, names)
+
+    def _met_by(self, other: HashTable) -> dict[str, int]:
+        """The names whose hashes another table has."""
+        return self._all() if other is self.table else self._learn(self.table.also_in(other))
 
     def _all(self) -> dict[str, int]:
         if not self._is_complete:

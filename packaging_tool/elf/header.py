@@ -4,6 +4,7 @@ import functools
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from elftools.construct.core import ConstructError
@@ -19,10 +20,16 @@ _SEGMENT_KINDS = {number: name for name, number in ENUM_P_TYPE_BASE.items()}
 
 
 class MalformedElfError(InputError):
-    """Raised without a file name; whoever knows the name adds it."""
+    """Raised without a file's name; whoever knows the name adds it."""
+
+    def __init__(self, problem: str, path: Path | None = None) -> None:
+        super().__init__(problem)
+        self.path = path  # of the bytes, which may be a temporary copy
 
 
 class Segment(NamedTuple):
+    """A program header."""
+
     kind: str
     offset: int
     address: int
@@ -43,6 +50,8 @@ class Segment(NamedTuple):
 
 
 class Section(NamedTuple):
+    """A section header."""
+
     kind: str
     offset: int
     size: int
@@ -51,6 +60,8 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True)
 class Header:
+    """The start of an ELF file."""
+
     bits: int
     order: str  # a `struct` prefix
     machine: str

@@ -20,6 +20,8 @@ _NATIVE_ORDER = "<" if sys.byteorder == "little" else ">"
 
 @dataclass(frozen=True, eq=False)
 class Image:
+    """An ELF file on disk, and its segments."""
+
     path: Path
     size: int  # of the whole file; `path` may lack a tail that is never mapped
     header: Header
@@ -46,7 +48,7 @@ class Image:
     def extent(self, offset: int, size: int) -> bytes:
         """A copy of part of the file. Mapping large tables would count them twice as memory."""
         if offset + size > self.size:
-            raise MalformedElfError("a table runs past the end of the file")
+            raise MalformedElfError("a table runs past the end of the file", self.path)
         if size < _CHUNK:
             data = _mapping(self)[offset : offset + size]
         else:
@@ -54,13 +56,13 @@ class Image:
                 file.seek(offset)
                 data = file.read(size)
         if len(data) < size:
-            raise MalformedElfError("a table lies outside the loaded segments")
+            raise MalformedElfError("a table lies outside the loaded segments", self.path)
         return data
 
     def offsets(self, address: int, size: int) -> range:
         offset = self.offset(address) if size else 0
         if offset is None:
-            raise MalformedElfError(f"the table at {address:#x} is in no loaded segment")
+            raise MalformedElfError(f"the table at {address:#x} is in no loaded segment", self.path)
         return range(offset, offset + size)
 
     def table(self, address: int, size: int) -> bytes:

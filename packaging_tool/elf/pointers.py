@@ -13,11 +13,15 @@ _LONGEST_STRING = 4096
 
 
 class Pointer(NamedTuple):
+    """Where a pointer leads."""
+
     address: int  # 0 if it leaves the file
     symbol: Symbol | None = None
 
 
 class Pointers:
+    """A file's pointers, strings and function boundaries."""
+
     def __init__(self, elf: ElfFile) -> None:
         assert elf.contents
         self._symbols = elf.symbols

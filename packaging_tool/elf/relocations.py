@@ -26,6 +26,8 @@ _COPY_TYPES = {
 
 
 class Relocation(NamedTuple):
+    """What the loader stores at one place."""
+
     symbol: int  # an index; 0 for an address within the file
     addend: int
 
@@ -83,6 +85,9 @@ class _Table:
     def _symbol_comes_first(self) -> bool:
         return self._image.header.order == ">" or self._image.header.machine == "EM_MIPS"
 
+    def places_of(self, symbol: int) -> Iterator[int]:
+        return compress(self._places, map(symbol.__eq__, self.symbols))
+
     def symbols_of_type(self, kind: int) -> Iterator[int]:
         mask = 0xFFFFFFFF if self._wide else 0xFF
         infos = self._words[1 :: self._columns]
@@ -98,6 +103,8 @@ class _Table:
 
 
 class Relocations:
+    """All of a file's dynamic relocations."""
+
     def __init__(self, dynamic: Dynamic) -> None:
         self._dynamic, image = dynamic, dynamic.image
         calls = dynamic.addresses("DT_JMPREL", "DT_PLTRELSZ")
@@ -109,6 +116,7 @@ class Relocations:
                 size = dynamic[f"{tag}COUNT"] * (2 + has_addends) * image.header.bits // 8
                 self._relative.append(_Table(image, addresses[:size], has_addends))
                 self._data.append(_Table(image, addresses[size:], has_addends))
+        self._tables = (*self._data, self._calls, *self._relative)
 
     def called(self) -> Sequence[int]:
         return self._calls.symbols
@@ -126,9 +134,13 @@ class Relocations:
         kind = _COPY_TYPES.get(self._dynamic.image.header.machine, -1)
         return {index for table in self._data for index in table.symbols_of_type(kind)}
 
+    def places_of(self, symbol: int) -> list[int]:
+        """The slots that are filled with a symbol's address."""
+        return [place for table in (self._calls, *self._data) for place in table.places_of(symbol)]
+
     def at(self, address: int) -> Relocation | None:
         for find in (_Table.row_if_sorted, _Table.row):
-            for table in (*self._data, self._calls, *self._relative):
+            for table in self._tables:
                 if (row := find(table, address)) is not None:
                     return table[row]
         return None

@@ -29,6 +29,8 @@ Version = tuple[str, bool]
 
 
 class Symbol(NamedTuple):
+    """One entry of a symbol table."""
+
     name: str
     address: int = 0
     size: int = 0
@@ -45,6 +47,8 @@ class Symbol(NamedTuple):
 
 
 class SymbolAt(Protocol):
+    """Reads a symbol by its index."""
+
     def __call__(self, index: int, name: str = "") -> Symbol:
         """`name` saves reading it, if the caller knows it."""
 
@@ -82,6 +86,10 @@ class Symbols:
     def reference(self, name: str) -> Symbol:
         return self.at(self.imports.get(name) or self.interposable[name])
 
+    def offers(self, name: str) -> bool:
+        """Whether other files can bind to it. Repaired files still list what they hide."""
+        return name in self.exports and name not in self.hidden
+
     def refers_to(self, name: str) -> bool:
         return name in self.imports or name in self.interposable
 
@@ -103,8 +111,8 @@ class Symbols:
             },
         )
 
-    def with_sealed(self, local: frozenset[str], protected: frozenset[str]) -> "Symbols":
-        """The table after making some exports local, and others protected."""
+    def with_hidden(self, local: frozenset[str], protected: frozenset[str]) -> "Symbols":
+        """The table after hiding some exports, and making others protected."""
         return replace(
             self,
             exports={name: at for name, at in self.exports.items() if name not in local},
@@ -121,7 +129,7 @@ class _Rows:
         self, image: Image, data: bytes, strings: Callable[[], "bytes | mmap"], extent: range
     ) -> None:
         self._data, self._strings, self._extent = data, strings, extent
-        self._wide = image.header.bits == 64
+        self._path, self._wide = image.path, image.header.bits == 64
         self._row = struct.Struct(image.header.order + ("IBBHQQ" if self._wide else "IIIBBH"))
         size, info = self._row.size, 4 if self._wide else 12
         self.count = len(data) // size
@@ -146,7 +154,7 @@ class _Rows:
         column = self._name_offsets
         offsets = [column[index] for index in indexes]
         if offsets and max(offsets) >= stop - base:
-            raise MalformedElfError("a symbol's name lies outside its string table")
+            raise MalformedElfError("a symbol's name lies outside its string table", self._path)
         if len(offsets) * _BYTES_A_NAME > stop - base and (table := data[base:stop]).isascii():
             text = table.decode()  # at once; in ASCII, offsets count characters too
             return [text[start : text.find("\0", start)] for start in offsets]
@@ -171,7 +179,7 @@ class _Rows:
 
     def __call__(self, index: int, name: str = "") -> Symbol:
         if index >= self.count:
-            raise MalformedElfError("a relocation names a symbol that does not exist")
+            raise MalformedElfError("a relocation names a symbol that does not exist", self._path)
         row = self._row.unpack_from(self._data, index * self._row.size)
         if self._wide:
             _, info, other, section, address, size = row

@@ -4,10 +4,11 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from ..atomic import replacing
+from ..atomic import write_text
 from ..errors import ConfigError
 from ..findings import Finding, Report, Severity
-from ..rules import RULE_NAMES
+from ..report.findings import about_the_settings
+from ..rules import RULE_NAMES, stale_baseline, unused_ignore
 from ..tables import Table, read_text
 
 VERSION = 1
@@ -17,16 +18,13 @@ Baseline = dict[tuple[str, str], list[tuple[frozenset[str], Severity]]]
 
 
 def write_baseline(path: Path, report: Report) -> None:
-    entries = sorted(
-        {(*f.identity, f.severity) for f in report.findings if f.rule != "unused-ignore"}
-    )
+    kept = (one for one in report.findings if one.rule != unused_ignore.RULE.name)
+    entries = sorted({(*finding.identity, finding.severity) for finding in kept})
     findings = [
         {"rule": rule, "subject": subject, "files": files, "severity": severity}
         for rule, subject, files, severity in entries
     ]
-    with replacing([path]) as (partial,):
-        text = json.dumps({"version": VERSION, "findings": findings}, indent=2)
-        partial.write_text(f"{text}\n", encoding="utf-8")
+    write_text(path, json.dumps({"version": VERSION, "findings": findings}, indent=2) + "\n")
 
 
 def read_baseline(path: Path) -> Baseline:
@@ -43,25 +41,34 @@ def read_baseline(path: Path) -> Baseline:
         raise table.error("findings", "is missing")
     baseline: Baseline = {}
     for entry in table.tables("findings", ("rule", "subject", "files", "severity")):
-        severity = entry.choice("severity", list(Severity), "severity") or entry.required(
-            "severity"
-        )
+        entry.required("severity")
+        severity = entry.choice("severity", list(Severity), "severity")
         rule = entry.choice("rule", RULE_NAMES, "rule") or entry.required("rule")
         known = baseline.setdefault((rule, entry.get("subject", "")), [])
         known.append((frozenset(entry.strings("files")), Severity(severity)))
     return baseline
 
 
-def without_known(report: Report, baseline: Baseline) -> Report:
-    """A finding is new if it involves a new file, or has become worse."""
+def without_known(report: Report, baseline: Baseline) -> tuple[Report, list[Finding]]:
+    """A finding is new if it involves a new file, or has become worse. Also notes stale entries."""
+    used = set()
 
     def is_known(finding: Finding) -> bool:
         rule, subject, files = finding.identity
-        return any(
-            known.issuperset(files) and finding.severity.rank <= severity.rank
-            for known, severity in baseline.get((rule, subject), ())
-        )
+        is_accepted = False
+        for key in ((rule, one) for one in (subject, *finding._background.former_subjects)):
+            for known, severity in baseline.get(key, ()):
+                if known.intersection(files) or not files:
+                    used.add((key, known))
+                is_accepted |= known.issuperset(files) and finding.severity.rank <= severity.rank
+        return is_accepted
 
     kept = tuple(finding for finding in report.findings if not is_known(finding))
+    stale = [
+        about_the_settings(stale_baseline.RULE, stale_baseline.stale(key[0], sorted(known)))
+        for key, entries in baseline.items()
+        for known, _ in entries
+        if (key, known) not in used
+    ]
     suppressed = report.suppressed + len(report.findings) - len(kept)
-    return replace(report, findings=kept, suppressed=suppressed)
+    return replace(report, findings=kept, suppressed=suppressed), stale

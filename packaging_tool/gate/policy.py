@@ -5,34 +5,49 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from ..elf.names import demangled
-from ..findings import Finding, Report, Severity
+from ..findings import Finding, Report
+from ..report.findings import about_the_settings
+from ..report.merging import one_for_each_crash
+from ..rules import unused_ignore
 from .baseline import read_baseline, without_known
 from .settings import Ignore, Settings
 
 
 def through_gate(report: Report, settings: Settings) -> Report:
-    """The report as the user's settings and baseline leave it."""
+    """The report as the user's settings and baseline leave it.
+
+    Findings are merged only afterwards, so that each is known by its own rule and files.
+    """
     baseline = read_baseline(settings.baseline) if settings.baseline else {}
-    return without_known(apply_policy(report, settings), baseline)
+    report, stale = without_known(apply_policy(report, settings), baseline)
+    notes = _rated(_not_ignored(stale, settings, set()), settings)
+    return one_for_each_crash(replace(report, findings=(*report.findings, *notes)))
 
 
 def apply_policy(report: Report, settings: Settings) -> Report:
     used: set[Ignore] = set()
+    kept = _not_ignored(report.findings, settings, used)
+    suppressed = report.suppressed + len(report.findings) - len(kept)
+    unused = (_unused(ignore) for ignore in settings.ignores if ignore not in used)
+    kept += _not_ignored(unused, settings, used)
+    return replace(report, findings=tuple(_rated(kept, settings)), suppressed=suppressed)
 
-    def not_ignored(findings: Iterable[Finding]) -> list[Finding]:
-        kept = []
-        for finding in findings:
-            matching = [ignore for ignore in settings.ignores if _covers(ignore, finding)]
-            used.update(matching)
-            kept += [] if matching else [finding]
-        return kept
 
-    kept = not_ignored(report.findings)
-    suppressed = len(report.findings) - len(kept)
-    kept += not_ignored(_unused(ignore) for ignore in settings.ignores if ignore not in used)
-    rated = (replace(f, severity=settings.severities.get(f.rule, f.severity)) for f in kept)
-    findings = sorted(rated, key=lambda finding: -finding.severity.rank)
-    return replace(report, findings=tuple(findings), suppressed=report.suppressed + suppressed)
+def _not_ignored(
+    findings: Iterable[Finding], settings: Settings, used: set[Ignore]
+) -> list[Finding]:
+    kept = []
+    for finding in findings:
+        matching = [ignore for ignore in settings.ignores if _covers(ignore, finding)]
+        used.update(matching)
+        if not matching:
+            kept.append(finding)
+    return kept
+
+
+def _rated(findings: Iterable[Finding], settings: Settings) -> list[Finding]:
+    rated = (replace(f, severity=settings.severities.get(f.rule, f.severity)) for f in findings)
+    return sorted(rated, key=lambda finding: -finding.severity.rank)
 
 
 def _covers(ignore: Ignore, finding: Finding) -> bool:
@@ -48,11 +63,5 @@ def _covers(ignore: Ignore, finding: Finding) -> bool:
 
 
 def _unused(ignore: Ignore) -> Finding:
-    # A note: with one wheel audited at a time, an ignore may be for another wheel.
-    return Finding(
-        rule="unused-ignore",
-        severity=Severity.NOTE,
-        message=f"the ignore of {ignore.rule} ({ignore.reason}) is unused: it matches no finding",
-        fix="remove it from [[tool.packaging-tool.ignore]], or correct its globs",
-        names=(ignore.rule, *ignore.files, *ignore.names),
-    )
+    clash = unused_ignore.unused(ignore.rule, ignore.reason, (*ignore.files, *ignore.names))
+    return about_the_settings(unused_ignore.RULE, clash)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ..errors import ConfigError
 from ..findings import Severity
-from ..plan.steps import Import, Load, parse_load
 from ..rules import RULE_NAMES
+from ..steps import Import, Load, parse_load
 from ..tables import Table, read_toml, unknown
 
 FORMATS = ("text", "json", "github", "sarif", "markdown")
@@ -18,6 +18,8 @@ _KEYS = (
 
 @dataclass(frozen=True)
 class Ignore:
+    """Findings that the user accepts."""
+
     rule: str
     reason: str
     files: tuple[str, ...] = ()
@@ -26,6 +28,8 @@ class Ignore:
 
 @dataclass(frozen=True)
 class Settings:
+    """How to audit, and what fails."""
+
     fail_on: Severity = Severity.ERROR
     format: str = "text"
     sequence: tuple[Import | Load, ...] = ()

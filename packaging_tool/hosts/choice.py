@@ -1,9 +1,7 @@
 """Judge every shared object as a host, and rank the safe ones."""
 
 import functools
-import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..elf.symbols import Symbol, read_link_symbols
@@ -11,51 +9,20 @@ from ..errors import InputError
 from ..inputs.environments import environments
 from ..inputs.model import Binary, Progress, Role, reading
 from ..inputs.reader import Paths, open_inputs
+from ..judging import simulators
 from ..libraries.catalogue import Library
 from ..libraries.knowledge import Knowledge
-from ..loader.model import Model
-from ..loader.scenario import Scenario
-from ..loader.simulate import check_sequence, exact, simulate
-from ..plan.steps import Import, Load
-from ..rules.wording import running, some
+from ..outcomes import Candidate, Choice
+from ..report.wording import running, some
+from ..scenarios.inferred import inferred
+from ..scenarios.scenario import Scenario
+from ..scenarios.simulator import Simulator
+from ..scenarios.stated import check_sequence
+from ..steps import Import, Load
 from .needs import Needs, read_needs
 from .reach import repeated, unreachable
 from .supply import Supply, supplies
 from .what_if import meetings
-
-
-@dataclass
-class Candidate:
-    file: str
-    reasons: list[str] = field(default_factory=list)
-    remedies: list[str] = field(default_factory=list)  # one for each thing that rules it out
-    cost: tuple[int, ...] = ()
-
-    @property
-    def eligible(self) -> bool:
-        return not self.remedies
-
-    def rule_out(self, reason: str, remedy: str) -> None:
-        self.reasons.insert(len(self.remedies), reason)
-        self.remedies.append(remedy)
-
-
-@dataclass(frozen=True)
-class Choice:
-    candidates: list[Candidate]  # best first
-
-    @property
-    def host(self) -> str | None:
-        return next((one.file for one in self.candidates if one.eligible), None)
-
-    @property
-    def advice(self) -> list[str]:
-        """With no safe host: the smallest changes that would make one."""
-        nearest = [] if self.host else self.candidates[:3]
-        changes = [
-            f"for {one.file}: {', and '.join(dict.fromkeys(one.remedies))}" for one in nearest
-        ]
-        return changes if self.candidates else ["add an extension module that the package imports"]
 
 
 def choose_host(
@@ -76,41 +43,46 @@ def choose_host(
             raise InputError(f"{objects[0]}: is for another machine than the inputs")
         if len(fitting) > 1:
             raise InputError("the inputs are several builds that install apart; pass one of them")
-        model = exact(Model(fitting[0]))
-        check_sequence([model], sequence)
-        judge = _Judge(simulate(model), sequence, needs, hides_new_copy)
+        simulator = simulators(fitting)[0].following(None)
+        check_sequence([simulator], sequence)
+        judge = _Judge(simulator, sequence, needs, hides_new_copy)
         files = [f for f in fitting[0].binaries if f.role is Role.MAIN and not f.elf.is_program]
+        files = [file for file in files if file not in simulator.search.passed_over]
         candidates = [judge.candidate(file) for file in files]
     return Choice(sorted(candidates, key=lambda one: (len(one.remedies), one.cost, one.file)))
 
 
 class _Judge:
+    """Judges the candidates for one registration."""
+
     def __init__(
         self,
-        model: Model,
+        simulator: Simulator,
         sequence: Sequence[Import | Load],
         needs: Needs,
         hides_new_copy: Callable[[str], bool],
     ) -> None:
-        self._model, self._needs, self._hides = model, needs, hides_new_copy
+        self._simulator, self._needs, self._hides = simulator, needs, hides_new_copy
+        self._scenarios, self._is_stated = inferred(simulator), bool(sequence)
         self._knowledge = Knowledge()
         self._linked = functools.cache(_link_symbols)
-        actions = [action for step in sequence for action in model.resolve(step) or ()]
-        self._import = model.follow(model.start(), actions)
+        actions = [action for step in sequence for action in simulator.resolve(step) or ()]
+        self._import = simulator.follow(simulator.start, actions)
         self._importing = "`" + "; ".join(map(str, sequence)) + "`"
 
     def candidate(self, host: Binary) -> Candidate:
         candidate = Candidate(host.name)
         process = self._check_loading(host, candidate).process
-        files, needs, linked = self._model.environment.binaries, self._needs, self._linked
+        files, needs, linked = self._simulator.environment.binaries, self._needs, self._linked
         missed = (unreachable(name, host, process, files, linked) for name in needs.others)
-        twice = repeated(needs.initialised, host, self._import.process, linked)
-        for obstacle in (*itertools.islice(filter(None, missed), 1), *twice):
+        if obstacle := next(filter(None, missed), None):
             candidate.rule_out(*obstacle)
-        direct = list(process.links[host].needs)
+        for obstacle in repeated(needs.initialised, host, self._import.process, linked):
+            candidate.rule_out(*obstacle)
+        direct = list(process.objects[host].needs.files)
         parts = supplies(host, direct, needs, self._knowledge, linked)
         mixes = [self._check_supply(host, supply, candidate) for supply in parts]
-        programs = [one for one in self._model.loading(host) if one.python is None]
+        programs = [one for one in self._scenarios.loading(host) if one.python is None]
         if programs:
             candidate.reasons.append(f"also loaded by {some([running(one) for one in programs])}")
         elif any(file.elf.is_program for file in files):
@@ -123,11 +95,11 @@ class _Judge:
         if self._import.has([host]):
             candidate.reasons.append(f"{self._importing} loads it")
             return self._import
-        verb = "import" if host.entry_points else "load"
-        candidate.rule_out(
-            f"{self._importing} does not load it", f"make {self._importing} {verb} it"
-        )
-        return min(self._model.loading(host), key=lambda scenario: scenario.python is None)
+        if self._is_stated:
+            verb = "import" if host.entry_points else "load"
+            remedy = f"make {self._importing} {verb} it"
+            candidate.rule_out(f"{self._importing} does not load it", remedy)
+        return min(self._scenarios.loading(host), key=lambda scenario: scenario.python is None)
 
     def _check_supply(self, host: Binary, supply: Supply, candidate: Candidate) -> bool:
         """Returns whether what it adds would mix with another copy, short of an abort."""
@@ -140,7 +112,7 @@ class _Judge:
             candidate.rule_out(reason, f"have it share {reader.name}'s {title}")
         hides = self._hides(host.name)
         for aborts, reason in meetings(
-            self._model, host, supply, hides, self._knowledge, self._linked
+            self._simulator, self._scenarios, host, supply, hides, self._knowledge, self._linked
         ):
             if aborts:
                 candidate.rule_out(
@@ -156,7 +128,7 @@ class _Judge:
         registry, names = library.registry, self._needs.bundled.get(library, ())
         if not registry or not registry.reader_text:
             return None
-        files = self._import.process.links if registry.is_borrowed(names) else ()
+        files = self._import.process.objects if registry.is_borrowed(names) else ()
         return next((file for file in files if library.name in self._knowledge.copies(file)), None)
 
 

@@ -12,6 +12,8 @@ from .supply import LinkSymbols
 
 
 class Obstacle(NamedTuple):
+    """What rules a host out, and what would change that."""
+
     reason: str
     remedy: str
 
@@ -25,15 +27,15 @@ def unreachable(
     name: str, host: Binary, process: Process, files: tuple[Binary, ...], linked: LinkSymbols
 ) -> Obstacle | None:
     """Why the host's call of `name` would miss the definition that everyone else uses."""
-    links, what = process.links, demangled(name)
+    objects, what = process.objects, demangled(name)
     exporters = [file for file in files if name in file.symbols.exports and not file.elf.is_program]
     is_private = name not in host.symbols.exports and _defines(host, name, linked)
-    visible = (file for file in links[host].scope if name in file.symbols.exports)
+    visible = (file for file in objects[host].scope if name in file.symbols.exports)
     reached = host if is_private else next(visible, None)
     if reached:
-        importers = (link for link in links.values() if name in link.file.symbols.imports)
-        used = set(filter(None, (link.bindings.provider(name) for link in importers)))
-        used = used or {file for file in exporters if is_private and file in links}
+        importers = (loaded for loaded in objects.values() if name in loaded.file.symbols.imports)
+        used = set(filter(None, (loaded.bindings.provider(name) for loaded in importers)))
+        used = used or {file for file in exporters if is_private and file in objects}
         if not used or reached in used:
             return None
         other = min(file.name for file in used)
@@ -53,7 +55,7 @@ def repeated(
     initialised: frozenset[str], host: Binary, process: Process, linked: LinkSymbols
 ) -> Iterator[Obstacle]:
     """The loaded files that already hold one of the registration's objects."""
-    for file in process.links:
+    for file in process.objects:
         twice = sorted(common(initialised, file.symbols.exports))
         if twice and file is not host and not _defines(host, twice[0], linked):
             yield Obstacle(

@@ -14,6 +14,8 @@ LinkSymbols = Callable[[Binary], Mapping[str, Symbol]]
 
 @dataclass(frozen=True)
 class Supply:
+    """How a host would come by one library."""
+
     library: Library
     has_copy: bool
     lender: Binary | None  # a dependency whose exported copy the host would use

@@ -1,6 +1,5 @@
 """Ask the loader model what a host's new LLVM or MLIR code would meet."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,14 +8,16 @@ from ..inputs.model import Binary
 from ..libraries.catalogue import Library
 from ..libraries.knowledge import Knowledge
 from ..libraries.routes import Routes
-from ..loader.model import Model
-from ..loader.simulate import exact, simulate
-from ..rules.wording import running
+from ..report.wording import running
+from ..scenarios.inferred import inferred
+from ..scenarios.simulator import Simulator
+from ..scenarios.view import Scenarios
 from .supply import LinkSymbols, Supply
 
 
 def meetings(
-    model: Model,
+    simulator: Simulator,
+    scenarios: Scenarios,
     host: Binary,
     supply: Supply,
     hides: bool,
@@ -30,25 +31,24 @@ def meetings(
     changes = {host: host}
     if not supply.has_copy and not (hides and supply.is_new_copy):
         changes[host] = _with_registry_code(host, library, defined=supply.is_new_copy)
-        for file in model.environment.binaries:
-            links_host = file.elf.is_program and any(one.has([host]) for one in model.loading(file))
+        for file in simulator.environment.binaries:
+            links_host = file.elf.is_program and any(
+                one.has([host]) for one in scenarios.loading(file)
+            )
             if links_host and _exports_once_relinked(file, library, knowledge, linked):
                 changes[file] = _with_registry_code(file, library, defined=True)
-    changed = simulate(exact(model, model.environment.with_replaced(changes)))
+    changed = inferred(simulator.on(simulator.environment.with_replaced(changes)))
     routes, new_host = Routes(), changes[host]
-    for file in model.environment.binaries:
+    for file in simulator.environment.binaries:
         copy, other = knowledge.copies(file).get(library.name), changes.get(file, file)
         if not copy or file in (host, supply.lender):
             continue
-        together = itertools.chain(
-            changed.together(new_host, other), changed.together(other, new_host)
-        )
-        for scenario in together:
+        for scenario in changed.either_order(new_host, other):
             owners = {routes.owner(scenario.process, one, library) for one in (new_host, other)}
             if len(owners) > 1:
                 continue
             twice = [part.name for part in supply.added if part.registers and copy.holds(part)]
-            if twice and not scenario.doubt:
+            if twice and not scenario.uncertainty:
                 what = f"{library.title} {twice[0]} would register each {library.registry.noun}"
                 yield True, f"{running(scenario)} would abort: {what} here and in {file.name}"
             else:
@@ -56,7 +56,7 @@ def meetings(
                     False,
                     f"in {running(scenario)}, its {library.title} would mix with {file.name}",
                 )
-            if not scenario.doubt:
+            if not scenario.uncertainty:
                 break
 
 

@@ -4,34 +4,42 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ..errors import InputError
-from .model import Binary, Input, Role
+from . import tags
+from .model import Binary, Input, Role, Source
+from .prefixes import python_of
 
 MOST_COMBINATIONS = 256
-_DEFAULT_PYTHON = "cp311"
-_VERSIONED = re.compile(r"([a-z]+)3(\d+)")
 _MODULE_TAG = re.compile(r"\.(?:cpython-(3\d+t?)|pypy(3\d+))[a-z]*-[^.]*\.so$")
-_LINUX = re.compile(r"(manylinux(?:1|20\d\d|_\d+_\d+)|musllinux_\d+_\d+|linux)_(.+)")
+
+Choice = tuple[Input, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Environment:
-    """One installation: inputs for one Python on one kind of machine."""
+    """One installation: inputs that run together on one kind of machine."""
 
     inputs: tuple[Input, ...]
     binaries: tuple[Binary, ...]
-    sources: Mapping[str, Callable[[], bytes]]
+    sources: Mapping[str, Source]
     aliases: Mapping[str, Binary]
-    python: tuple[int, int]
+    pythons: tuple[tuple[int, int], ...]  # the versions that it may run under
     uses_musl: bool
 
     @functools.cached_property
     def files(self) -> dict[str, Binary]:
         """Binaries by location. The first input wins, as main inputs come first."""
         return {**self.aliases, **{file.location: file for file in reversed(self.binaries)}}
+
+    def owner(self, location: str) -> str:
+        """The distribution that installed a source file; empty if that is not known."""
+        for item in self.inputs:
+            if location in item.sources:
+                return item.distribution if item.wheel else item.owners.get(location, "")
+        return ""
 
     def with_replaced(self, changes: Mapping[Binary, Binary]) -> "Environment":
         """The same installation with some files changed: the base of every "what if?"."""
@@ -43,58 +51,39 @@ class Environment:
 
 
 def environments(inputs: list[Input]) -> list[Environment]:
-    found: dict[tuple[Input, ...], str] = {}
-    pythons = sorted({python for item in inputs for python in _exact_pythons(item)})
-    # A stable-ABI wheel that fits none of the others still needs a Python of its own.
-    pythons += sorted({python for item in inputs for python, _, _ in item.tags})
-    systems = sorted({system for item in inputs for system in _systems(item)})
-    for python, system in itertools.product(pythons or [""], systems or [("", "")]):
-        fitting = [item for item in inputs if _fits(item, python, system)]
-        for choice in _one_build_of_each(fitting):
-            if any(item.role is Role.MAIN for item in choice):
-                found.setdefault(choice, python)
+    found: dict[Choice, list[tags.Python]] = {}
+    systems = sorted({system for item in inputs for system in tags.systems(item)})
+    pythons = tags.pythons(inputs)
+    # A wheel with tags that no Python supports is still audited, with whatever else is there.
+    strays = {item for item in inputs if not any(tags.fits_python(item, one) for one in pythons)}
+    for python, system in itertools.product(pythons, systems or [tags.System("")]):
+        fitting = [
+            item
+            for item in inputs
+            if (item in strays or tags.fits_python(item, python)) and tags.fits_system(item, system)
+        ]
+        for whole in _one_build_of_each(fitting):
+            for choice in _apart_from_their_folders(whole):
+                if any(item.role is Role.MAIN for item in choice):
+                    found.setdefault(choice, []).append(python)
     largest = [one for one in found if not any(set(one) < set(other) for other in found)]
     return [
         part
         for choice in largest
-        for together, tags in _split_by_python(choice, found[choice])
-        for part in _split_by_abi(together, found[choice], tags)
+        for together, module_tags in _split_by_python(choice, found[choice][0].tag)
+        for part in _split_by_abi(together, found[choice], module_tags)
     ]
 
 
-def _exact_pythons(item: Input) -> set[str]:
-    return {
-        python + ("t" if abi.endswith("t") else "")
-        for python, abi, _ in item.tags
-        if abi != "none" and not abi.startswith("abi3")
-    }
-
-
-def _systems(item: Input) -> set[tuple[str, str]]:
-    """(machine, C library); the library is empty where the tag does not tell."""
-    systems = set()
-    for _, _, platform in item.tags:
-        if match := _LINUX.fullmatch(platform):
-            systems.add((match[2], {"many": "glibc", "musl": "musl"}.get(match[1][:4], "")))
-        elif platform != "any":
-            systems.add((platform, ""))
-    return systems
-
-
-def _fits(item: Input, python: str, system: tuple[str, str]) -> bool:
-    systems = _systems(item)
-    if systems and system not in systems and (system[0], "") not in systems:
-        return False
-    if exact := _exact_pythons(item):
-        return python in exact
-    wanted = _VERSIONED.match(python)
-    for tag, abi, _ in item.tags:
-        oldest = _VERSIONED.fullmatch(tag)
-        if not oldest or tag == python:
-            return True
-        if wanted and oldest[1] in ("py", wanted[1]) and int(oldest[2]) <= int(wanted[2]):
-            return abi != "abi3" or not python.endswith("t")
-    return not item.tags
+def _apart_from_their_folders(choice: Choice) -> list[Choice]:
+    """A wheel in a build tree is another build of what the tree holds."""
+    folders = {item.found_in for item in choice} & set(choice)
+    if not folders:
+        return [choice]
+    return [
+        tuple(item for item in choice if item not in folders),
+        tuple(item for item in choice if item.found_in not in folders),
+    ]
 
 
 def _one_build_of_each(inputs: list[Input]) -> Iterator[tuple[Input, ...]]:
@@ -116,22 +105,20 @@ def _module_python(binary: Binary) -> str:
     return "" if not match else f"cp{match[1]}" if match[1] else f"pp{match[2]}"
 
 
-def _split_by_python(
-    inputs: tuple[Input, ...], python: str
-) -> Iterator[tuple[tuple[Input, ...], set[str]]]:
+def _split_by_python(inputs: Choice, python: str) -> Iterator[tuple[tuple[Input, ...], set[str]]]:
     """Where a wheel pins the Python, modules for other Pythons do not meet all of the inputs."""
     held = {item: set(map(_module_python, item.binaries)) - {""} for item in inputs}
-    tags = set[str]().union(*held.values())
-    if len(inputs) == 1 or python not in tags or not any(map(_exact_pythons, inputs)):
-        yield inputs, tags
+    present = set[str]().union(*held.values())
+    if len(inputs) == 1 or python not in present or not any(map(tags.is_pinned, inputs)):
+        yield inputs, present
         return
     yield inputs, {python}
-    for tag in sorted(tags - {python}):
+    for tag in sorted(present - {python}):
         yield tuple(item for item in inputs if tag in held[item]), {tag}
 
 
 def _split_by_abi(
-    inputs: tuple[Input, ...], python: str, wanted: set[str]
+    inputs: Choice, pythons: list[tags.Python], wanted: set[str]
 ) -> Iterator[Environment]:
     """One input may hold files for several machines or Pythons, which never meet."""
     main = [item for item in inputs if item.role is Role.MAIN]
@@ -154,21 +141,35 @@ def _split_by_abi(
     judged = [binary for binary in binaries if binary.role is Role.MAIN]
     for abi in sorted({binary.elf.abi for binary in judged}):
         same_abi = [binary for binary in binaries if binary.elf.abi == abi]
-        tags = {_module_python(binary) for binary in judged if binary.elf.abi == abi} - {""}
-        for tag in sorted(tags & wanted) or sorted(wanted & {python}) or [""]:
+        own = {_module_python(binary) for binary in judged if binary.elf.abi == abi} - {""}
+        for tag in sorted(own & wanted) or sorted(wanted & {pythons[0].tag}) or [""]:
             chosen = tuple(
                 file for file in same_abi if not tag or _module_python(file) in ("", tag)
             )
             kept = set(chosen)
-            version = _VERSIONED.match(tag or python) or _VERSIONED.match(_DEFAULT_PYTHON)
-            assert version
-            libraries = {library for item in main for _, library in _systems(item)}
             yield Environment(
                 inputs,
                 chosen,
                 sources,
                 {at: file for item in inputs for at, file in item.aliases.items() if file in kept},
-                (3, int(version[2])),
-                "musl" in libraries
-                or ("glibc" not in libraries and any(file.elf.uses_musl for file in chosen)),
+                _versions(inputs, pythons, tag),
+                _uses_musl(inputs, chosen),
             )
+
+
+def _versions(inputs: Choice, pythons: list[tags.Python], tag: str) -> tuple[tuple[int, int], ...]:
+    if tag:
+        return ((3, int(tag[3:].removesuffix("t"))),)
+    for item in inputs:
+        if item.import_root and (python := python_of(item.import_root)):
+            return (python[1],)
+    return tuple(sorted({python.version for python in pythons}, reverse=True))
+
+
+def _uses_musl(inputs: Choice, files: tuple[Binary, ...]) -> bool:
+    """By the wheels that fit only one C library, or else by what most of the files need."""
+    for item in inputs:
+        c_libraries = {system.c_library for system in tags.systems(item)}
+        if c_libraries in ({"musl"}, {"glibc"}):
+            return c_libraries == {"musl"}
+    return sum(file.elf.uses_musl for file in files) > sum(file.elf.uses_glibc for file in files)

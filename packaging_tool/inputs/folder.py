@@ -1,8 +1,10 @@
 """Read folders and loose files, in place."""
 
-import csv
+import errno
 import functools
 import os
+import posixpath
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +12,22 @@ from ..elf.file import ElfFile, read_elf
 from ..elf.header import MAGIC
 from ..errors import InputError
 from ..tracing import span
-from .model import MOST_FILE_BYTES, MOST_SOURCE_BYTES, Binary, Input, Role, normalised, reading
+from .model import (
+    MOST_FILE_BYTES,
+    Binary,
+    Input,
+    Role,
+    Source,
+    Unread,
+    is_python,
+    reading,
+    real_path,
+)
+from .owners import installed_files
+from .prefixes import site_packages_of
+
+# Neither holds anything that is run: they are history, caches, objects and compiler probes.
+_SKIPPED = (".git", "__pycache__", "CMakeFiles", "meson-private")
 
 
 def read_file(path: Path, label: str) -> ElfFile | None:
@@ -30,78 +47,96 @@ def read_loose(paths: list[Path], role: Role) -> Input:
     loose = Input("loose files", role, distribution=f"<loose {role.name.lower()}>")
     seen = set()
     for path in paths:
-        real = path.resolve()
-        if real not in seen and (elf := read_file(real, str(path))):
-            seen.add(real)
+        real = real_path(path)
+        if real in seen:
+            continue
+        seen.add(real)
+        if elf := read_file(real, str(path)):
             # Their own folders keep files of one name apart, as in any tree that held them.
             location = f"<loose>{real.parent.as_posix()}/<>/{path.name}"
             loose.binaries.append(Binary(str(path), location, elf, loose, loose.distribution, real))
+        else:
+            loose.unread.append(Unread("not-loadable", str(path)))
     return loose
 
 
-def read_folder(path: Path, role: Role) -> Input:
-    root = path.resolve()
-    prefix = _package_prefix(root)
-    import_root = [root, *root.parents][prefix.count("/")]
+def read_folder(path: Path, role: Role) -> tuple[Input, list[Path]]:
+    """The folder's own files, and the wheels and zip files in it."""
+    root = real_path(path)
+    site = site_packages_of(root)
+    import_root = site or _above_packages(root)
     folder = Input(str(path), role, import_root=import_root, distribution=f"<{root}>")
+    prefix = posixpath.relpath(root.as_posix(), import_root.as_posix())
     with reading(str(path)):
         # Real files first, so that a library is named after itself and not after a link to it.
-        files = sorted(_walk(root), key=lambda file: (file[1].is_symlink(), file[0]))
-    if not files:
+        files = sorted(_walk(root, path, folder), key=lambda one: (one[1].is_symlink(), one[0]))
+    if not files and not folder.unread:
         raise InputError(f"{path}: the folder is empty")
-    for name, file in files:
-        if name.endswith(".dist-info/RECORD"):
-            folder.owners.update(_owned_files(name, file))
+    owners = installed_files(root, (file for _, file, _ in files))
+    below_site = "" if not site else f"{site.relative_to(root).as_posix()}/"
     seen: dict[tuple[int, int], Binary] = {}
-    for name, file in files:
-        location, status = prefix + name, file.stat()
-        if name.endswith(".py") and status.st_size <= MOST_SOURCE_BYTES:
-            folder.sources[location] = functools.partial(_read_source, file)
+    archives = []
+    for name, file, status in files:
+        location = name.removeprefix(below_site)
+        if prefix != "." and location == name:
+            location = posixpath.normpath(f"{prefix}/{name}")
+        owner = owners.get(str(file))
+        if owner and owner.is_wheel:
+            folder.owners[location] = owner.name
+        if not os.access(file, os.R_OK):
+            folder.unread.append(Unread("unreadable", str(path / name), may_hide_an_error=True))
+        elif name.endswith((".whl", ".zip")):
+            archives += [] if owner else [path / name]  # an installed one is some package's data
+        elif is_python(location) and name.startswith(below_site):
+            folder.sources[location] = Source(status.st_size, functools.partial(_read_source, file))
         elif known := seen.get((status.st_dev, status.st_ino)):
             folder.aliases[location] = known
         elif elf := read_file(file, str(path / name)):
-            owner = folder.owners.get(name, folder.distribution)
-            binary = Binary(name, location, elf, folder, owner, file)
+            distribution = folder.owners.get(location, folder.distribution)
+            binary = Binary(name, location, elf, folder, distribution, file, str(owner or ""))
             folder.binaries.append(seen.setdefault((status.st_dev, status.st_ino), binary))
-    return folder
+    return folder, archives
 
 
-def _package_prefix(root: Path) -> str:
+def _above_packages(root: Path) -> Path:
     """A folder that is itself a package is imported from further up."""
-    prefix = ""
-    while (root / "__init__.py").is_file() and root.name.isidentifier():
-        prefix, root = f"{root.name}/{prefix}", root.parent
-    return prefix
+    while os.path.isfile(root / "__init__.py") and root.name.isidentifier():
+        root = root.parent
+    return root
 
 
-def _walk(root: Path) -> Iterator[tuple[str, Path]]:
+def _walk(root: Path, shown: Path, into: Input) -> Iterator[tuple[str, Path, os.stat_result]]:
     visited = {root}
     pending = [("", root)]
     while pending:
         prefix, folder = pending.pop()
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            path = Path(entry.path)
-            if os.path.isfile(path):  # false for broken and circular links
-                yield prefix + entry.name, path
-            elif os.path.isdir(path) and entry.name not in (".git", "__pycache__"):
-                if entry.is_symlink():
-                    real = path.resolve()
-                    related = real.is_relative_to(root) or root.is_relative_to(real)
-                    if related or real in visited:
+        try:
+            names = sorted(os.listdir(folder))
+        except PermissionError:
+            if not prefix:
+                raise
+            into.unread.append(Unread("unreadable", str(shown / prefix), may_hide_an_error=True))
+            continue
+        if {"build.ninja", "probe", "site"} <= set(names):
+            names.remove("probe")  # our own builder's trial link
+        for name in names:
+            path = folder / name
+            try:
+                status = path.stat()
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ELOOP):  # broken and circular links
+                    where = str(shown / prefix / name)
+                    into.unread.append(Unread("unreadable", where, may_hide_an_error=True))
+                continue
+            if stat.S_ISREG(status.st_mode):
+                yield prefix + name, path, status
+            elif stat.S_ISDIR(status.st_mode) and name not in _SKIPPED:
+                if path.is_symlink():
+                    real = real_path(path)
+                    if real.is_relative_to(root) or root.is_relative_to(real) or real in visited:
                         continue
                     visited.add(real)
-                pending.append((f"{prefix}{entry.name}/", path))
-
-
-def _owned_files(name: str, record: Path) -> dict[str, str]:
-    *parents, info, _ = name.split("/")
-    prefix = "".join(f"{parent}/" for parent in parents)
-    distribution = normalised(info.partition("-")[0])
-    with reading(str(record)), record.open(encoding="utf-8", errors="replace", newline="") as file:
-        try:
-            return {prefix + row[0]: distribution for row in csv.reader(file) if row}
-        except csv.Error as error:
-            raise InputError(f"{record}: {error}") from error
+                pending.append((f"{prefix}{name}/", path))
 
 
 def _read_source(path: Path) -> bytes:

@@ -40,17 +40,30 @@ def verified(stream: Iterable[bytes], member: ZipInfo) -> Iterator[bytes]:
         raise CorruptMemberError("its checksum is wrong")
 
 
-def _decoded(file: BinaryIO, member: ZipInfo, limit: int) -> Iterator[bytes]:
+def stored_bytes(file: BinaryIO, member: ZipInfo) -> Iterator[bytes]:
+    """The member as it stands in the zip file, still compressed."""
+    _seek_content(file, member)
+    for left in range(member.compress_size, 0, -_READ):
+        yield file.read(min(left, _READ))
+
+
+def _seek_content(file: BinaryIO, member: ZipInfo) -> None:
     if member.flag_bits & _ENCRYPTED:
         raise CorruptMemberError("it is encrypted")
+    if member.header_offset >> 62:
+        raise CorruptMemberError("it is not where the zip directory says")
     if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         raise CorruptMemberError(f"compression method {member.compress_type} is not supported")
-    file.seek(max(member.header_offset, 0))
+    file.seek(member.header_offset)
     header = file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size, b"\0")
     signature, name_length, extra_length = _LOCAL_HEADER.unpack(header)
     if signature != b"PK\x03\x04":
         raise CorruptMemberError("it is not where the zip directory says")
     file.seek(name_length + extra_length, 1)
+
+
+def _decoded(file: BinaryIO, member: ZipInfo, limit: int) -> Iterator[bytes]:
+    _seek_content(file, member)
     stream = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
     left, step = member.compress_size, _FIRST_READ if limit < _FIRST_READ else _READ
     while not stream.eof:

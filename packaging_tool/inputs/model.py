@@ -1,11 +1,16 @@
 """What every kind of input is turned into."""
 
 import enum
+import functools
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
+
+from packaging.tags import Tag
 
 from ..elf.file import ElfFile
 from ..elf.header import MalformedElfError
@@ -13,7 +18,8 @@ from ..elf.symbols import Symbols
 from ..errors import InputError
 
 # Where wheels are taken to be installed. No real path is looked up under it.
-SITE = "/<site>/lib/python/site-packages"
+PREFIX = "/<site>"
+SITE = f"{PREFIX}/lib/python/site-packages"
 LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 MOST_FILE_BYTES = 16 << 30
 MOST_SOURCE_BYTES = 64 << 20
@@ -22,10 +28,43 @@ Progress = Callable[[str, int, int], None]  # what is being done, how much is do
 
 
 class Role(enum.Enum):
+    """Why a file is in the audit."""
+
     MAIN = enum.auto()
     NEIGHBOUR = enum.auto()  # shares the process, but is not itself judged
     MACHINE = enum.auto()  # a dependency found on this machine
-    SYSTEM = enum.auto()  # a library of every manylinux system, known from data
+    SYSTEM = enum.auto()  # a library of every manylinux system
+
+
+class Source:
+    """A file that Python runs. Its text is read again when it is needed, unless it is `held`."""
+
+    def __init__(self, size: int, load: Callable[[], bytes], held: bytes | None = None) -> None:
+        self.size, self._load, self._held = size, load, held
+        self._learnt: tuple[object, bool] | None = None
+
+    @property
+    def is_too_large(self) -> bool:
+        return self.size > MOST_SOURCE_BYTES
+
+    def read(self) -> bytes:
+        if self.is_too_large:
+            return b""
+        return self._load() if self._held is None else self._held
+
+    def learn(self, test: Callable[[bytes], bool]) -> bool:
+        """The result of a test of the text, which is made only once."""
+        if not self._learnt or self._learnt[0] is not test:
+            self._learnt = test, test(self.read())
+        return self._learnt[1]
+
+
+class Unread(NamedTuple):
+    """Something among the inputs that was left out."""
+
+    reason: str  # the name of a phrase in the report
+    name: str
+    may_hide_an_error: bool = False
 
 
 @dataclass(eq=False)
@@ -37,21 +76,28 @@ class Input:
     wheel: Path | None = None
     import_root: Path | None = None  # of a folder: what its locations are relative to
     distribution: str = ""
-    tags: frozenset[tuple[str, str, str]] = frozenset()  # (python, abi, platform)
+    version: str = ""
+    tags: frozenset[Tag] = frozenset()
+    is_the_systems: bool = False  # judged, but not the user's to build
+    found_in: "Input | None" = None  # the folder that held this wheel, beside ELF files
     binaries: list["Binary"] = field(default_factory=list)
     aliases: dict[str, "Binary"] = field(default_factory=dict)  # symbolic links, by location
-    sources: dict[str, Callable[[], bytes]] = field(default_factory=dict)  # Python, by location
+    sources: dict[str, Source] = field(default_factory=dict)  # Python, by location
     owners: dict[str, str] = field(default_factory=dict)  # distributions, by location
+    unread: list[Unread] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Binary:
+    """An ELF file, and where it comes from."""
+
     name: str  # as reports show it
     location: str  # where it is installed, relative to `SITE`
     elf: ElfFile
     source: Input
     distribution: str
     path: Path | None = None  # on this machine; None for a wheel's member
+    release: str = ""  # the distribution and version that it came with, as reports show them
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
@@ -69,17 +115,40 @@ class Binary:
         return self.role in (Role.MAIN, Role.NEIGHBOUR)
 
     @property
+    def is_unowned(self) -> bool:
+        return self.distribution.startswith("<")
+
+    @property
     def file_name(self) -> str:
         return self.location.rpartition("/")[2]
 
-    @property
+    @functools.cached_property
     def entry_points(self) -> list[str]:
         """The functions through which Python imports the file; none for a plain library."""
         stem = self.file_name.partition(".")[0]
         if stem == "__init__":
             stem = self.location.rpartition("/")[0].rpartition("/")[2]
-        names = [f"{prefix}_{stem}" for prefix in ("PyInit", "PyModExport")]
+        suffix = f"_{stem}" if stem.isascii() else f"U_{stem.encode('punycode').decode()}"
+        names = [prefix + suffix.replace("-", "_") for prefix in ("PyInit", "PyModExport")]
+        names += [f"init{stem}"] if "Py_InitModule4_64" in self.symbols.imports else []  # Python 2
         return [name for name in names if name in self.symbols.exports]
+
+
+def is_python(name: str) -> bool:
+    """Whether Python would run a file that is installed there."""
+    if name.endswith(".pth"):  # elsewhere it is likelier a model's weights
+        return "/" not in name or name.rpartition("/")[0].endswith("-packages")
+    return name.endswith(".py") or (name.endswith(".pyc") and "__pycache__/" not in name)
+
+
+def without_hashes(name: str) -> str:
+    """A library's name before auditwheel gave it one of its own."""
+    return re.sub(r"(-[0-9a-f]{8})+(?=\.)", "", name)
+
+
+def real_path(path: Path) -> Path:
+    """Unlike `Path.resolve`, this never raises for a loop of links."""
+    return Path(os.path.realpath(path))
 
 
 def normalised(distribution: str) -> str:

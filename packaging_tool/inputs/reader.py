@@ -1,7 +1,6 @@
 """Open the paths that the user gave, on all cores."""
 
 import os
-import tempfile
 import threading
 import zipfile
 from collections import deque
@@ -10,17 +9,22 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from ..elf.header import MalformedElfError
 from ..elf.image import release_mappings
 from ..errors import InputError
+from ..scratch import private_folder
 from .folder import read_folder, read_loose
-from .model import LIBRARY_NAME, Binary, Input, Progress, Role, reading
-from .wheel import open_wheel, read_member
+from .model import LIBRARY_NAME, Input, Progress, Role, Unread, is_python, reading, real_path
+from .prefixes import folders_of_interpreter
+from .wheel import extract, list_members, open_wheel, read_member
 
 _MOST_WORKERS = 4  # parsing holds the interpreter lock, so more gain nothing
 _BUFFER = 1 << 16
+_MOST_HELD_SOURCE = 60 << 20  # bytes; the rest is inflated whenever it is needed
 
 Paths = Iterable[str | os.PathLike[str]]
 _Member = tuple[Input, zipfile.ZipInfo]
+_Opened = tuple[Input, list[zipfile.ZipInfo]]
 
 
 @contextmanager
@@ -29,29 +33,27 @@ def open_inputs(
     neighbours: Paths = (),
     progress: Progress | None = None,
     whole: bool = False,
-    meanwhile: Callable[[Binary], object] | None = None,
+    meanwhile: Callable[[list[Input]], Iterator[object]] | None = None,
 ) -> Iterator[list[Input]]:
     """Read the inputs. `whole` also inflates what the loader never maps, such as `.symtab`.
 
-    `meanwhile` is given finished files for as long as the last member is still being inflated.
+    The steps of `meanwhile` are taken for as long as the last member is still being inflated.
     """
-    with tempfile.TemporaryDirectory(prefix="packaging-tool-") as scratch:
+    inputs: list[Input] = []
+    with private_folder() as scratch, naming_corrupt_files(inputs):
         try:
-            inputs: list[Input] = []
             members: list[_Member] = []
-            seen: set[Path] = set()
+            opener = _Opener(scratch)
             for role, given in ((Role.MAIN, paths), (Role.NEIGHBOUR, neighbours)):
-                for item, its_members in _open_all(list(map(Path, given)), role, seen):
+                for item, its_members in opener.open_all(list(map(Path, given)), role):
                     inputs.append(item)
                     members += [(item, member) for member in its_members]
             if not any(item.role is Role.MAIN for item in inputs):
                 raise InputError("no wheel, folder or library was given")
-            with _reading_members(members, Path(scratch), progress, whole) as is_busy:
-                finished = [file for item in inputs if item.wheel for file in item.binaries]
-                for file in sorted(finished, key=lambda file: -file.elf.size):
-                    if meanwhile and is_busy():
-                        with reading(f"{file.source.label}: {file.name}"):
-                            meanwhile(file)
+            with _reading_members(members, scratch, progress, whole) as is_busy:
+                for _ in meanwhile(inputs) if meanwhile else ():
+                    if not is_busy():
+                        break
             for item in inputs:
                 item.binaries.sort(key=lambda binary: binary.name)
             yield inputs
@@ -59,34 +61,90 @@ def open_inputs(
             release_mappings()
 
 
-def _open_all(
-    paths: list[Path], role: Role, seen: set[Path]
-) -> Iterator[tuple[Input, list[zipfile.ZipInfo]]]:
-    loose = []
-    for path in paths:
-        with reading(str(path)):
-            path.stat()
-        if path.resolve() in seen:
-            continue
-        seen.add(path.resolve())
-        if path.is_dir():
-            folder = read_folder(path, role)
-            wheels = [] if folder.binaries else sorted(path.glob("*.whl"))
-            yield from _open_all(wheels, role, seen) if wheels else [(folder, [])]
-        elif not path.is_file():
-            raise InputError(f"{path}: not a regular file")
-        elif not path.stat().st_size:
-            raise InputError(f"{path}: the file is empty")
-        elif path.suffix.lower() in (".whl", ".zip"):
-            yield open_wheel(path, role)
-        else:
-            loose.append(path)
-    if loose:
-        files = read_loose(loose, role)
-        # `dist/*` may bring an sdist along, but one alone is a mistake.
-        if not files.binaries and len(loose) == len(paths) and not any(map(_is_built, loose)):
-            raise InputError(f"{loose[0]}: not a wheel, a folder or an ELF file")
-        yield files, []
+@contextmanager
+def naming_corrupt_files(inputs: list[Input]) -> Iterator[None]:
+    """Most of a file is read only when a rule asks, far from where its name is known."""
+    try:
+        yield
+    except MalformedElfError as error:
+        name = str(error.path or ", ".join(item.label for item in inputs))
+        for file in (file for item in inputs for file in item.binaries):
+            if file.elf.contents and file.elf.contents.image.path == error.path:
+                name = f"{file.source.label}: {file.name}"
+        raise InputError(f"{name}: corrupt ELF file: {error}") from error
+
+
+class _Opener:
+    """Turns paths into inputs, each at most once."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._seen: set[Path] = set()
+
+    def open_all(self, paths: list[Path], role: Role) -> Iterator[_Opened]:
+        loose = []
+        for path in paths:
+            with reading(str(path)):
+                size = path.stat().st_size
+            if folders := folders_of_interpreter(path):
+                yield from self.open_all(folders, role)
+                continue
+            if real_path(path) in self._seen:
+                continue
+            self._seen.add(real_path(path))
+            if path.is_dir():
+                yield from self._open_folder(path, role)
+            elif not path.is_file():
+                raise InputError(f"{path}: not a regular file")
+            elif not size:
+                raise InputError(f"{path}: the file is empty")
+            elif path.suffix.lower() == ".zip":
+                yield from self._open_zip(path, role)
+            elif path.suffix.lower() == ".whl":
+                yield open_wheel(path, str(path), role)
+            else:
+                loose.append(path)
+        if loose:
+            files = read_loose(loose, role)
+            # `dist/*` may bring an sdist along, but one alone is a mistake.
+            if not files.binaries and len(loose) == len(paths) and not any(map(_is_built, loose)):
+                raise InputError(f"{loose[0]}: not a wheel, a folder or an ELF file")
+            yield files, []
+
+    def _open_folder(self, path: Path, role: Role) -> Iterator[_Opened]:
+        folder, archives = read_folder(path, role)
+        opened: list[_Opened] = []
+        for archive in archives:
+            is_meant = archive.parent == path and archive.suffix == ".whl" and not folder.binaries
+            try:
+                if archive.suffix == ".whl" or _wheels_in(archive):
+                    opened += self.open_all([archive], role)
+            except InputError:
+                if is_meant:
+                    raise
+                folder.unread.append(
+                    Unread("corrupt-archive", str(archive), archive.suffix == ".whl")
+                )
+        if folder.binaries or folder.unread or not opened:
+            yield folder, []
+        for item, members in opened:
+            item.found_in = folder if folder.binaries else None
+            yield item, members
+
+    def _open_zip(self, path: Path, role: Role) -> Iterator[_Opened]:
+        archive, members = open_wheel(path, str(path), role)
+        wheels = [member for member in members if member.filename.endswith(".whl")]
+        for member in wheels:
+            folder = self._scratch / f"zip-{len(self._seen)}-{member.header_offset}"
+            folder.mkdir()
+            extract(archive, member, copy := folder / member.filename.rpartition("/")[2])
+            yield open_wheel(copy, f"{path}/{member.filename}", role)
+        if len(wheels) < len(members):
+            yield archive, [member for member in members if member not in wheels]
+
+
+def _wheels_in(path: Path) -> bool:
+    return any(member.filename.endswith(".whl") for member in list_members(path, str(path)))
 
 
 def _is_built(path: Path) -> bool:
@@ -104,6 +162,8 @@ def _reading_members(
     # Small ones keep their order in the file, so that one read serves many.
     pending = deque(sorted(members, key=lambda pair: pair[1].compress_size // _BUFFER))
     total = sum(member.compress_size for _, member in members)
+    sizes = (member.file_size for _, member in members if is_python(member.filename))
+    holds = sum(sizes) <= _MOST_HELD_SOURCE
     done = 0
     failures: list[BaseException] = []
 
@@ -114,8 +174,8 @@ def _reading_members(
             with ExitStack() as stack:
                 for wheel, member in _drain(take):
                     if wheel not in files:
-                        files[wheel] = stack.enter_context(open(wheel.label, "rb", _BUFFER))
-                    read_member(wheel, files[wheel], member, scratch, whole)
+                        files[wheel] = stack.enter_context(open(str(wheel.wheel), "rb", _BUFFER))
+                    read_member(wheel, files[wheel], member, scratch, whole, holds)
                     done += member.compress_size
                     if progress:
                         progress("reading", done, total)
@@ -130,10 +190,11 @@ def _reading_members(
     ]
     for helper in helpers:
         helper.start()
-    work(pending.popleft)
     try:
+        work(pending.popleft)
         yield lambda: not failures and any(helper.is_alive() for helper in helpers)
     finally:
+        pending.clear()
         for helper in helpers:
             helper.join()
     if failures:

@@ -2,9 +2,12 @@
 
 import functools
 import itertools
+import os
+import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,15 +19,19 @@ from .members import CorruptMemberError, chunks, verified
 from .model import (
     LIBRARY_NAME,
     MOST_FILE_BYTES,
-    MOST_SOURCE_BYTES,
     Binary,
     Input,
     Role,
+    Source,
+    Unread,
+    is_python,
     normalised,
     reading,
 )
+from .tags import is_for_another_loader, tags_of
 
 MOST_MEMBERS = 1_000_000
+_SMALLEST_ENTRY = 46  # bytes, in a zip's directory
 # Shorter tails are inflated anyway, which costs little and verifies the checksum.
 _TAIL_WORTH_SKIPPING = 16 << 20
 _ESCAPES = re.compile(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:$|[/\\])")
@@ -32,38 +39,62 @@ _DATA_FOLDER = re.compile(r"[^/]+\.data/([^/]+)/")
 _SCHEMES = {"platlib": "", "purelib": "", "scripts": "../../../bin/", "data": "../../../"}
 
 
-def open_wheel(path: Path, role: Role) -> tuple[Input, list[zipfile.ZipInfo]]:
-    """The wheel, still without its contents, and the members to pass to `read_member`."""
+def list_members(path: Path, label: str) -> list[zipfile.ZipInfo]:
     try:
-        with reading(str(path)), zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if member.filename[-1:] != "/"]
-    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-        raise InputError(f"{path}: cut or corrupt wheel: {error}") from error
+        with reading(label), path.open("rb") as file:
+            if _has_too_many_members(file):
+                raise InputError(f"{label}: more than {MOST_MEMBERS:,} members")
+            with zipfile.ZipFile(file) as archive:
+                members = [member for member in archive.infolist() if member.filename[-1:] != "/"]
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError) as error:
+        raise InputError(f"{label}: cut or corrupt wheel: {error}") from error
     if not members:
-        raise InputError(f"{path}: the wheel is empty")
-    if len(members) > MOST_MEMBERS:
-        raise InputError(f"{path}: more than {MOST_MEMBERS:,} members")
+        raise InputError(f"{label}: the wheel is empty")
     for member in members:
         name = member.filename
         if (".." in name or ":" in name or name[:1] in "/\\") and _ESCAPES.search(name):
-            raise InputError(f"{path}: member {name} escapes the installation folder")
+            raise InputError(f"{label}: member {name} escapes the installation folder")
         if member.file_size > MOST_FILE_BYTES:
             limit = MOST_FILE_BYTES >> 30
-            raise InputError(f"{path}: member {name} is larger than the limit of {limit} GiB")
-    parts = path.stem.split("-")
-    tags = itertools.product(*(part.split(".") for part in parts[-3:])) if len(parts) > 4 else ()
+            raise InputError(f"{label}: member {name} is larger than the limit of {limit} GiB")
+    return members
+
+
+def _has_too_many_members(file: BinaryIO) -> bool:
+    """Asked before `zipfile` makes an object of each. The count that a zip states may be false."""
+    end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+    size = end[zipfile._ECD_SIZE] if end else 0  # type: ignore[attr-defined]
+    if size <= MOST_MEMBERS * _SMALLEST_ENTRY:
+        return False
+    file.seek(max(file.seek(0, os.SEEK_END) - size - (1 << 16), 0))
+    blocks = iter(functools.partial(file.read, 1 << 24), b"")
+    counts = itertools.accumulate(block.count(b"PK\x01\x02") for block in blocks)
+    return any(count > MOST_MEMBERS for count in counts)
+
+
+def open_wheel(path: Path, label: str, role: Role) -> tuple[Input, list[zipfile.ZipInfo]]:
+    """The wheel, still without its contents, and the members to pass to `read_member`."""
+    name, _, rest = path.stem.partition("-")
     wheel = Input(
-        str(path),
+        label,
         role,
         wheel=path,
-        distribution=normalised(parts[0]),
-        tags=frozenset((python, abi, platform) for python, abi, platform in tags),
+        distribution=normalised(name),
+        version=rest.partition("-")[0],
+        tags=tags_of(path.stem),
     )
-    return wheel, members
+    # Of two members that are installed to one place, the later is what stays.
+    members = {installed_name(one.filename)[1]: one for one in list_members(path, label)}
+    if is_for_another_loader(wheel):
+        wheel.unread.append(Unread("other-platform", label))
+        return wheel, []
+    return wheel, list(members.values())
 
 
 def installed_name(member: str) -> tuple[str, str]:
     """The name to show for a member, and where an installer puts it."""
+    if "//" in member or "./" in member:
+        member = posixpath.normpath(member)
     match = _DATA_FOLDER.match(member)
     if not match or match[1] not in _SCHEMES:
         return member, member
@@ -72,24 +103,47 @@ def installed_name(member: str) -> tuple[str, str]:
 
 
 def read_member(
-    wheel: Input, file: BinaryIO, member: zipfile.ZipInfo, scratch: Path, whole: bool
+    wheel: Input, file: BinaryIO, member: zipfile.ZipInfo, scratch: Path, whole: bool, holds: bool
 ) -> None:
-    """Add the member to `wheel` if it is ELF or Python. ELF is inflated into `scratch`."""
-    try:
-        is_source = member.filename.endswith(".py") and member.file_size <= MOST_SOURCE_BYTES
-        stream = chunks(file, member) if is_source else chunks(file, member, HEADER_BYTES)
+    """Add the member to `wheel` if it is ELF or Python. ELF is inflated into `scratch`.
+
+    Python source is kept in memory only if it `holds`.
+    """
+    name = member.filename
+    with _inflating(wheel, member):
+        if is_python(location := installed_name(name)[1]):
+            held = b"".join(verified(chunks(file, member), member)) if holds else None
+            again = functools.partial(_read_again, wheel, member)
+            wheel.sources[location] = Source(member.file_size, again, held)
+            return
+        stream = chunks(file, member, HEADER_BYTES)
         head = next(stream, b"")
         stream = itertools.chain([head], stream)
         if head.startswith(MAGIC):
             _add_binary(wheel, member, stream, scratch, whole)
-        elif LIBRARY_NAME.search(member.filename):
+        elif LIBRARY_NAME.search(name):
             for _ in verified(stream, member):  # which tells a linker script from a damaged library
                 pass
-        elif is_source:
-            text = b"".join(verified(stream, member))
-            wheel.sources[installed_name(member.filename)[1]] = functools.partial(bytes, text)
+
+
+def extract(wheel: Input, member: zipfile.ZipInfo, target: Path) -> None:
+    assert wheel.wheel
+    with _inflating(wheel, member), wheel.wheel.open("rb") as file, target.open("wb") as copy:
+        copy.writelines(verified(chunks(file, member), member))
+
+
+@contextmanager
+def _inflating(wheel: Input, member: zipfile.ZipInfo) -> Iterator[None]:
+    try:
+        yield
     except CorruptMemberError as error:
         raise InputError(f"{wheel.label}: corrupt member {member.filename}: {error}") from error
+
+
+def _read_again(wheel: Input, member: zipfile.ZipInfo) -> bytes:
+    assert wheel.wheel
+    with reading(wheel.label), _inflating(wheel, member), wheel.wheel.open("rb") as file:
+        return b"".join(verified(chunks(file, member), member))
 
 
 def _add_binary(
@@ -110,4 +164,5 @@ def _add_binary(
         with span("read-symbols", file=name):
             elf = read_elf(path, member.file_size)
     if elf:
-        wheel.binaries.append(Binary(name, location, elf, wheel, wheel.distribution))
+        release = f"{wheel.distribution} {wheel.version}".strip()
+        wheel.binaries.append(Binary(name, location, elf, wheel, wheel.distribution, None, release))

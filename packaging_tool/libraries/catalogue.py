@@ -3,11 +3,12 @@
 import functools
 import re
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from ..elf.hashed import common
 from ..elf.names import BEFORE_SCOPE, mangled_scope, scope_path, scope_pattern
 
 
@@ -34,6 +35,8 @@ class CopySigns:
 
 @dataclass(frozen=True, eq=False)
 class Registry:
+    """A table that start-up code adds names to, and that aborts on a repeated one."""
+
     noun: str
     route: list[str]  # the symbols from a registration to the table; each may bind elsewhere
     name: dict[str, int]  # where `naming_call` has the name
@@ -42,6 +45,10 @@ class Registry:
     lazy_names: list[str] = field(default_factory=list)
     lazy_triggers: str = ""
     identity_call: str = ""
+    values_call: str = ""  # registers a value of an entry that has no name of its own
+    value_layout: list[int] = field(default_factory=list)  # where each value's two strings are
+    descriptor: dict[str, int] = field(default_factory=dict)  # a serialised list of more names
+    readers: str = ""  # the functions that look a name up
     object_registers_once: bool = False
     writer_text: str = ""  # a string that only the registering function uses
     reader_text: str = ""  # likewise for looking a name up
@@ -62,6 +69,8 @@ class Registry:
 
 @dataclass(frozen=True)
 class Component:
+    """A part of a library that is linked as a whole."""
+
     name: str
     symbols: str
     marker: str = ""
@@ -70,19 +79,60 @@ class Component:
 
 @dataclass(frozen=True)
 class SystemUse:
+    """What matters when the system has the library too."""
+
     soname: str
     shared_unique: str = ""
     sentinels: str = ""  # objects that its code tells by their address
+    sentinel_users: str = ""  # the functions that may do so
+    allocators: str = ""  # functions that a file may replace with its own heap
+    heap: list[str] = field(default_factory=list)  # the C library's functions that those call
+
+
+@dataclass(frozen=True)
+class PluginInterface:
+    """How a library's programs load their plugins."""
+
+    entry: str  # the symbol that a plugin exports
+    opened_by: str = ""  # the functions that a program calls to load one
+    option: str = ""  # that tells such a program to, before the plugin's path
+    mode: Literal["local", "global", "deepbind"] = "global"
+
+    @property
+    def text(self) -> bytes:
+        return self.entry.encode() + b"\0"
+
+
+@dataclass(frozen=True, eq=False)
+class TypeRegistry:
+    """A binding library's table of C++ types, which modules with one key share."""
+
+    hint: str  # a symbol that each file with the library's code imports
+    registering: str  # a string that the function which adds a type uses
+    records: list[dict[str, int]]  # each with its `argument`, `name`, `type` and `aborts`
+    key: str = ""  # the start of the key, where that is a literal
+    key_format: str = ""  # or else the format that makes it from an ABI tag and a domain
+    imported: str = ""  # the functions that add a type, where they are in a shared library
+    imported_init: str = ""  # likewise, the one that is given the domain
+    has_local_types: bool = False
+    exempt: str = ""  # mangled types that are never refused
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
+    """What is known of one library."""
+
     name: str
     title: str
     namespaces: list[str] = field(default_factory=list)
     c_names: str = ""
+    signature: list[str] = field(default_factory=list)  # two of these tell that C names are its
     c_api: str = ""  # meant to be exported
     unique_registries: str = ""
+    unique_owner: str = ""  # if set, those matter only between files that both export this
+    default_domain: dict[str, str] = field(default_factory=dict)  # of its Python bindings
+    types: TypeRegistry | None = None
+    plugins: list[PluginInterface] = field(default_factory=list)
     stable_abi: bool = False  # one build can stand in for another, if it does so whole
     mostly_inline: bool = False
     stateful: dict[str, str] = field(default_factory=dict)  # functions that work on one state
@@ -103,7 +153,7 @@ class Library:
         """Tells whether a symbol is the library's."""
         scopes = "|".join(map(scope_pattern, self.namespaces))
         patterns = (scopes and f"{BEFORE_SCOPE}(?:{scopes})", self.c_names)
-        return compiled("|".join(filter(None, patterns))).match
+        return compiled("|".join(filter(None, patterns)) or "(?!)").match
 
     def part_of(self, symbol: str) -> str:
         """The stateful part that `symbol` belongs to, or ''."""
@@ -116,11 +166,14 @@ class Library:
 
 def _library(path: Path) -> Library:
     data: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8"))
-    for key, kind in (("copy", CopySigns), ("registry", Registry), ("system", SystemUse)):
+    tables = {"copy": CopySigns, "registry": Registry, "system": SystemUse, "types": TypeRegistry}
+    for key, kind in tables.items():
         if key in data:
             data[key] = kind(**data[key])
     data["components"] = [Component(**component) for component in data.get("components", ())]
-    return Library(path.stem.replace("xx", "++"), **data)
+    data["plugins"] = [PluginInterface(**plugin) for plugin in data.get("plugins", ())]
+    data.setdefault("name", path.stem)
+    return Library(**data)
 
 
 @functools.cache
@@ -130,7 +183,9 @@ def libraries() -> dict[str, Library]:
 
 
 @functools.cache
-def _classifier() -> tuple[re.Pattern[str], dict[str | None, Library]]:
+def _classifier(
+    present: frozenset[Library] | None,
+) -> tuple[re.Pattern[str], dict[str | None, Library]]:
     """One expression for all libraries, whose last group tells which matched."""
     groups: dict[str | None, Library] = {}
     scopes, c_names = [], []
@@ -138,15 +193,53 @@ def _classifier() -> tuple[re.Pattern[str], dict[str | None, Library]]:
         groups[f"scope{number}"] = groups[f"c{number}"] = library
         if library.namespaces:
             scopes.append(f"(?P<scope{number}>{'|'.join(map(scope_pattern, library.namespaces))})")
-        if library.c_names:
+        if library.c_names and (present is None or library in present or not library.signature):
             c_names.append(f"(?P<c{number}>{library.c_names})")
     return compiled(f"{BEFORE_SCOPE}(?:{'|'.join(scopes)})|{'|'.join(c_names)}"), groups
 
 
-def library_of(symbol: str) -> Library | None:
-    pattern, groups = _classifier()
+def library_of(symbol: str, present: frozenset[Library] | None = None) -> Library | None:
+    """A C name is only a hint. To be sure, say which libraries are `present` in its file."""
+    pattern, groups = _classifier(None)
+    match = pattern.match(symbol)
+    library = groups[match.lastgroup] if match else None
+    if present is None or not library or library in present or symbol.startswith("_Z"):
+        return library
+    pattern, groups = _classifier(present)
     match = pattern.match(symbol)
     return groups[match.lastgroup] if match else None
+
+
+def recognised(exports: Collection[str]) -> frozenset[Library]:
+    """The libraries that a file holds, by several of each one's own symbols."""
+    found = common({name for one in libraries().values() for name in one.signature}, exports)
+    return frozenset(one for one in libraries().values() if len(found & {*one.signature}) > 1)
+
+
+@functools.cache
+def _system_pattern(key: str) -> str:
+    uses = (library.system for library in libraries().values() if library.system)
+    return "|".join(filter(None, (getattr(use, key) for use in uses)))
+
+
+def is_allocator(symbol: str) -> bool:
+    return matches(_system_pattern("allocators"), symbol)
+
+
+def is_watched(symbol: str) -> bool:
+    """Whether it matters where the symbol binds, even if it is inline code."""
+    library = library_of(symbol)
+    if not library:
+        return False
+    if library.copy or library.registry:
+        return True
+    patterns = (*library.fragile.values(), *library.stateful.values())
+    return any(matches(one, symbol) for one in (*patterns, _system_pattern("sentinel_users")))
+
+
+@functools.cache
+def plugin_interfaces() -> list[PluginInterface]:
+    return [interface for library in libraries().values() for interface in library.plugins]
 
 
 def system_use(soname: str) -> Library | None:

@@ -17,6 +17,8 @@ _NEAR = 32 << 10  # a linker that keeps strings in order puts the version this n
 
 @dataclass(frozen=True, eq=False)
 class LibraryCopy:
+    """One file's own copy of a library."""
+
     library: Library
     file: Binary
     version: str | None
@@ -27,8 +29,12 @@ class LibraryCopy:
     @functools.cached_property
     def exported(self) -> list[str]:
         """The exported symbols that belong to the library."""
-        owns = self.library.owns
-        return [name for name in self.file.symbols.exports if owns(name)]
+        symbols = self.file.symbols
+        return [
+            name
+            for name in filter(self.library.owns, symbols.exports)
+            if name not in symbols.hidden
+        ]
 
     def internals(self) -> Iterator[str]:
         """Exports that are neither instantiated templates nor the C API, meant for export."""
@@ -92,4 +98,5 @@ def _version(contents: Contents, signs: CopySigns, marker: int) -> str | None:
                 distances[version] = min(distance, distances.get(version, distance))
     near = [version for version, distance in distances.items() if distance < _NEAR]
     snapshots = [version for version in distances if version.endswith("git")]
-    return next((found[0] for found in (snapshots, near, list(distances)) if len(found) == 1), None)
+    # Any other such string may be the version of something else.
+    return next((found[0] for found in (snapshots, near) if len(found) == 1), None)

@@ -5,21 +5,32 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..elf.file import ElfFile
+from ..elf.hashed import common
 from ..inputs.model import Binary
-from .catalogue import Library
+from .catalogue import Library, is_allocator, libraries, recognised
 from .copies import LibraryCopy, find_copies
+from .sentinels import exposed_users
+from .system import system_library
+from .type_keys import binding_libraries
 
 if TYPE_CHECKING:
+    from .bound_types import BoundTypes
     from .registrations import StartupCode
 
 _BUILD_ID = b"\x03\0\0\0GNU\0", b"\0\0\0\x03GNU\0"
 
 
 class Knowledge:
+    """Answers about single files, which hold in every scenario."""
+
     def __init__(self) -> None:
         self._copies: dict[Binary, dict[str, LibraryCopy]] = {}
         self._startup: dict[Binary, StartupCode] = {}
         self._originals: dict[Binary, Binary] = {}
+        self._types: dict[Binary, BoundTypes] = {}
+        self.libraries_in = functools.cache(_libraries_in)
+        self.exposed_users = functools.cache(lambda file: list(exposed_users(file)))
+        self.binding_libraries = functools.cache(lambda file: list(binding_libraries(file)))
         self.identical = functools.cache(_identical)
 
     def copies(self, file: Binary) -> dict[str, LibraryCopy]:
@@ -30,10 +41,9 @@ class Knowledge:
             self._copies[file] = find_copies(file)
         return self._copies[file]
 
-    def prepare(self, file: Binary) -> None:
+    def prepare(self, file: Binary) -> object:
         """Learn ahead of time what the rules ask about every file."""
-        for copy in self.copies(file).values():
-            _ = copy.exported
+        return [copy.exported for copy in self.copies(file).values()]
 
     def same_code(self, changed: Binary, original: Binary) -> None:
         """State that a "what if?" changed only a file's symbol table."""
@@ -41,54 +51,76 @@ class Knowledge:
 
     def startup(self, file: Binary) -> "StartupCode | None":
         """None on machines whose code we cannot read."""
-        from ..elf.code.calls import can_read_code
         from .registrations import StartupCode
 
         file = self._originals.get(file, file)
-        if file not in self._startup and can_read_code(file.elf):
+        if file not in self._startup and self.can_read_code(file):
             self._startup[file] = StartupCode(file)
         return self._startup.get(file)
 
-    def describe(self, file: Binary, library: Library | None) -> str:
-        """For example `LLVM 14.0.6, `, ready to go before more words."""
-        copy = self.copies(file).get(library.name) if library and library.copy else None
-        return f"{copy}, " if copy else ""
+    def versions_differ(self, one: Binary, other: Binary, library: Library | None) -> bool:
+        if not library or not library.copy:
+            return False
+        copies = (self.copies(file).get(library.name) for file in (one, other))
+        return len({copy.version for copy in copies if copy and copy.version}) > 1
 
-    def are_different_builds(
-        self, one: Binary, other: Binary, library: Library | None, objects: list[str]
-    ) -> bool:
-        """`objects` are symbols that both export, whose sizes may tell the builds apart."""
-        if one.distribution != other.distribution:
-            return not self.identical(one.elf, other.elf)
-        if library and library.copy:
-            copies = (self.copies(file).get(library.name) for file in (one, other))
-            if len({copy.version for copy in copies if copy and copy.version}) > 1:
-                return True
-        pairs = ((one.symbols.definition(n), other.symbols.definition(n)) for n in objects)
-        return any(a.is_data and b.is_data and a.size != b.size for a, b in pairs)
+    def allocators(self, file: Binary) -> set[str]:
+        """The file's own `operator new` and `delete`, where the loader may replace them."""
+        return common(system_allocators(), file.symbols.interposable)
+
+    def bypasses_allocators(self, file: Binary) -> bool:
+        from .allocators import has_a_second_way_in
+
+        return has_a_second_way_in(self._originals.get(file, file), self.allocators(file))
+
+    def can_read_code(self, file: Binary) -> bool:
+        from ..elf.code.calls import can_read_code
+
+        return can_read_code(file.elf)
+
+    def bound_types(self, file: Binary) -> "BoundTypes":
+        from .bound_types import BoundTypes
+
+        file = self._originals.get(file, file)
+        if file not in self._types:
+            self._types[file] = BoundTypes(file)
+        return self._types[file]
+
+
+@functools.cache
+def system_allocators() -> frozenset[str]:
+    sonames = (
+        one.system.soname for one in libraries().values() if one.system and one.system.allocators
+    )
+    return frozenset(
+        n for soname in sonames for n in system_library(soname).symbols.exports if is_allocator(n)
+    )
+
+
+def _libraries_in(file: Binary) -> frozenset[Library]:
+    return recognised(file.symbols.exports)
 
 
 def _identical(one: ElfFile, other: ElfFile) -> bool:
     """Whether two files are one link's output, stripped or patched at most."""
     if not one.contents or not other.contents:
         return False
-    if (first := _build_id(one)) and (second := _build_id(other)):
+    if (first := build_id(one)) and (second := build_id(other)):
         return first == second
-    if len(one.symbols.imports) != len(other.symbols.imports) or {*one.symbols.exports} != {
-        *other.symbols.exports
-    }:
+    if len(one.symbols.imports) != len(other.symbols.imports):
+        return False
+    if set(one.symbols.exports) != set(other.symbols.exports):
         return False
     images = one.contents.image, other.contents.image
     for name in one.symbols.exports:
         a, b = one.symbols.definition(name), other.symbols.definition(name)
-        if a.size != b.size or images[0].peek(a.address, a.size) != images[1].peek(
-            b.address, b.size
-        ):
+        code = images[0].peek(a.address, a.size), images[1].peek(b.address, b.size)
+        if a.size != b.size or code[0] != code[1]:
             return False
     return True
 
 
-def _build_id(elf: ElfFile) -> bytes:
+def build_id(elf: ElfFile) -> bytes:
     assert elf.contents
     image = elf.contents.image
     for segment in image.segments:

@@ -2,30 +2,41 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ..elf.code.calls import Callee, CallGraph
 from ..elf.code.mentions import may_mention
-from ..elf.code.tracer import Call, Tracer
+from ..elf.code.tracer import Call, Tracer, is_on_the_stack
 from ..elf.image import release_mappings
 from ..inputs.model import Binary
+from ..steps import Mode
 from ..tracing import span
 from .catalogue import Registry, compiled, libraries, matches
+from .descriptors import defined_names
 
 _PLAIN_NAME = re.compile(r"[\w./+:=-]+")
 _CONSTRUCTOR = re.compile(r"C[12][EI]")
 _MOST_CLIMBED = 40  # functions; past that a registry's reader is taken to be in use
 _FACTORY_DEPTH = 3
+_HEAD = 256  # bytes of a function
 _WORTH_SCREENING = 64 << 10  # bytes of code
 
 
 class Registration(NamedTuple):
+    """One name that a file adds to a registry."""
+
     name: str
     # It happens here only if these symbols, which the code calls on the way, bind to this file.
     through: tuple[str, ...] = ()
     object_symbol: str = ""  # the exported object that is registered, which may be shared
     identity: str = ""  # two registrations with one identity do not collide
+    part_of: str = ""  # the registered name that it comes with, as a message does with its file
+
+
+def _about_values(registry: Registry) -> list[str]:
+    """The call that adds a value, and those that finish the entry that it belongs to."""
+    return [registry.values_call, *registry.steps[:2]] if registry.values_call else []
 
 
 class StartupCode:
@@ -62,6 +73,8 @@ class StartupCode:
             return self._graph.callers_below(self._roots)
 
     def _find_functions(self, pattern: str, registry: Registry) -> dict[Callee, str]:
+        if not pattern:
+            return {}
         symbols, match = self._file.symbols, compiled(pattern).match
         if registry.is_borrowed(symbols.imports):
             return {name: name for name in filter(match, symbols.imports)}
@@ -72,7 +85,12 @@ class StartupCode:
     def _registry_exports(self) -> list[str]:
         """One pass over the exports serves all registries."""
         registries = filter(None, (library.registry for library in libraries().values()))
-        patterns = (text for one in registries for text in (one.entry, one.lazy_triggers) if text)
+        patterns = (
+            text
+            for one in registries
+            for text in (one.entry, one.lazy_triggers, *_about_values(one))
+            if text
+        )
         return list(filter(compiled("|".join(patterns)).match, self._file.symbols.exports))
 
     def _leading_to(self, goals: Iterable[Callee]) -> set[Callee]:
@@ -99,12 +117,43 @@ class StartupCode:
         return set() if address is None else self._graph.users(address)
 
     def _registrations(self, registry: Registry) -> list[Registration] | None:
-        """None if the registering function cannot be found."""
-        return self._trace(registry, self._roots) if self._naming_calls(registry) else None
+        """None if the registering function cannot be found, or the calls of it."""
+        if not self._naming_calls(registry) and not self._functions(registry.values_call, registry):
+            return None
+        return None if self.has_opaque_calls else self._trace(registry, self._roots)
+
+    @functools.cached_property
+    def has_opaque_calls(self) -> bool:
+        """Such a way of compiling shows in any of a file's first functions, or in their thunks."""
+        graph = self._graph
+        first = [*graph.initialisers[:4], *self._roots[-1:]]
+        heads = {function: graph.code(function)[:_HEAD] for function in first}
+        thunks = {at for f, code in heads.items() for at in graph.machine.branch_targets(code, f)}
+        codes = [*heads.values(), *(self._pointers.image.peek(at, 16) for at in thunks)]
+        return any(map(graph.machine.hides_its_calls, codes))
+
+    @property
+    def is_cut_short(self) -> bool:
+        return bool(self._callers) and self._graph.is_cut_short
+
+    @functools.cached_property
+    def opens_globally(self) -> bool:
+        """Whether it reaches `dlopen` with a constant RTLD_GLOBAL."""
+        leading, modes = self._leading_to(["dlopen"]), []
+
+        def on_call(call: Call) -> bool:
+            if call.callee == "dlopen" and call.arguments[0] != 0:  # NULL is the program itself
+                modes.append(call.arguments[1] or 0)
+            return call.callee in leading
+
+        for root in filter(leading.__contains__, self._roots):
+            self._helper.run(root, on_call)
+        return any(0 < mode < 1 << 16 and mode & Mode.GLOBAL for mode in modes)
 
     def registered_among(self, registry: Registry, names: Collection[str]) -> set[str]:
         """Quicker than `registrations` on much code: what uses none of `names` is not traced."""
-        leading = self._leading_to(self._naming_calls(registry))
+        valuing = self._functions(registry.values_call, registry)
+        leading = self._leading_to([*self._naming_calls(registry), *valuing])
         functions = suspects = [callee for callee in leading if isinstance(callee, int)]
         is_in_code = "argument" in registry.name and "field" not in registry.name
         if is_in_code and sum(len(self._graph.code(one)) for one in functions) > _WORTH_SCREENING:
@@ -118,20 +167,67 @@ class StartupCode:
 
     def _trace(self, registry: Registry, roots: Iterable[int]) -> list[Registration]:
         naming = self._naming_calls(registry)
-        leading = self._leading_to(naming)
+        valuing = self._functions(registry.values_call, registry)
+        has_values = not self._callers.keys().isdisjoint(valuing)
+        finishing = (
+            self._functions("|".join(_about_values(registry)[1:]), registry) if has_values else {}
+        )
+        leading = self._leading_to([*naming, *valuing, *finishing])
         found: list[Registration] = []
+        is_named = False
+        taken: set[int] = set()
 
         def on_call(call: Call) -> bool:
+            nonlocal is_named
             if call.callee in naming:
                 found.extend(self._read_name(registry, call))
-                return False
-            return call.callee in leading
+                is_named = True
+            elif call.callee in valuing:
+                # All values are laid out before the first is added, by a loop that is not followed.
+                values = dict(self._values(registry, call))
+                through = tuple(frame.symbol for frame in call.frames[:1] if frame.symbol)
+                names = [] if is_named else [values[at] for at in values if at not in taken]
+                found.extend(Registration(name, through) for name in names)
+                taken.update(values)
+            elif call.callee in finishing:
+                is_named = False
+            else:
+                return call.callee in leading
+            return False
 
         with span("disassemble", file=self._file.name):
             for root in roots:
                 if root in leading:
+                    is_named = False
+                    taken.clear()
                     self._tracer.run(root, on_call)
         return found
+
+    def _values(self, registry: Registry, call: Call) -> Iterator[tuple[int, str]]:
+        """The names of the value records on the stack, or in the constants that it copies from."""
+        memory, pointers = self._tracer.memory, self._pointers
+        name_at, description_at = registry.value_layout
+        stride = description_at + 16
+
+        def word(address: int) -> int:
+            if is_on_the_stack(address):
+                return memory.get(address) or 0
+            return pointers.at(address).address if pointers.image.offset(address) else 0
+
+        def text(address: int) -> str | None:
+            return pointers.string(word(address), word(address + 8)) if word(address + 8) else None
+
+        tables = [
+            at for frame in call.frames for at in frame.seen[-64:] if not pointers.image.is_code(at)
+        ]
+        for start in (*filter(is_on_the_stack, memory), *tables):
+            while (name := text(start + name_at)) and _PLAIN_NAME.fullmatch(name):
+                if not text(start + description_at) and word(start + description_at + 8):
+                    break
+                if not word(start + description_at) or pointers.string(word(start + 16)):
+                    break
+                yield word(start + name_at), name
+                start += stride
 
     def _read_name(self, registry: Registry, call: Call) -> list[Registration]:
         where = registry.name
@@ -154,7 +250,14 @@ class StartupCode:
         inner = next((n for n, f in enumerate(call.frames) if carrier in f.arguments), None)
         through = [f.symbol for f in call.frames[:inner] if f.symbol]
         subject = self._tracer.symbol_at.get(call.arguments[position or 0] or 0, "")
-        return [Registration(name, tuple(through), subject)]
+        inner_names = self._descriptor(registry, carrier) if registry.descriptor and carrier else []
+        parts = (Registration(one, tuple(through), subject, part_of=name) for one in inner_names)
+        return [Registration(name, tuple(through), subject), *parts]
+
+    def _descriptor(self, registry: Registry, table: int) -> list[str]:
+        image, where = self._pointers.image, registry.descriptor
+        size = image.word(table + where["size"]) & 0xFFFFFFFF
+        return defined_names(image.peek(self._pointers.at(table + where["data"]).address, size))
 
     def _from_factory(self, registry: Registry, call: Call) -> list[Registration]:
         """The name of the object that the factory, whose address was just taken, would create."""
@@ -197,6 +300,19 @@ class StartupCode:
         address, length = self._helper.run(function, lambda call: False)[1]
         name = self._pointers.string(address, length) if address and length else None
         return name if name and _PLAIN_NAME.fullmatch(name) else None
+
+    def is_only_looked_up(self, registry: Registry, text: int) -> bool:
+        """Whether each function that uses a string passes it on to be looked up."""
+        readers = self._users_of_text(registry.reader_text)
+        for _ in range(_FACTORY_DEPTH if readers else 0):
+            readers = readers.union(*map(self._graph.users, sorted(readers)[:_MOST_CLIMBED]))
+
+        def looks_up(function: int) -> bool:
+            called = self._graph.symbols_called(function)
+            return function in readers or any(matches(registry.readers, name) for name in called)
+
+        users = self._graph.users(text)
+        return bool(users) and all(map(looks_up, users))
 
     def reads(self, registry: Registry) -> bool:
         """Whether any code that can run looks a name up in the file's own registry."""

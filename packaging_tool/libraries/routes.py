@@ -10,12 +10,16 @@ from .catalogue import Library, compiled, libraries, matches
 
 
 class Hop(NamedTuple):
+    """A reference that binds to another file."""
+
     source: Binary
     symbol: str
     target: Binary
 
 
 class Routes:
+    """Follows a registration from file to file, until it reaches the table."""
+
     def __init__(self) -> None:
         self._exits = functools.cache(_exits)
 
@@ -27,7 +31,7 @@ class Routes:
         assert library.registry
         hops = []
         for step in range(len(library.registry.steps)):
-            if hop := self._exits(process.links[file].bindings).get((library, step)):
+            if hop := self._exits(process.objects[file].bindings).get((library, step)):
                 hops.append(hop)
                 file = hop.target
         return hops

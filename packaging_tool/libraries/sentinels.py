@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from ..elf.hashed import common
 from ..inputs.model import Binary
-from ..loader.system import system_facts
 from .catalogue import Library, libraries
+from .system import system_facts
 
 
 def exposed_users(file: Binary) -> Iterator[tuple[Library, set[str]]]:
@@ -23,6 +23,6 @@ def exposed_users(file: Binary) -> Iterator[tuple[Library, set[str]]]:
         exposed: set[str] = set()
         for sentinel, users in system_facts(system.soname)["sentinel_users"].items():
             if not symbols.refers_to(sentinel) and symbols.imports.keys().isdisjoint(users):
-                exposed |= common(set(users), symbols.interposable)
+                exposed |= common(set(users), symbols.interposable) - symbols.hidden
         if exposed:
             yield library, exposed

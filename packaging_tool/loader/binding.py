@@ -7,7 +7,7 @@ from itertools import compress, repeat
 
 from ..elf.hashed import HashedNames, common
 from ..elf.symbols import Version
-from ..inputs.model import Binary, Role
+from ..inputs.model import Binary
 from ..tracing import span
 
 _SHORT_SCOPE = 200  # files; asking each is quicker than an index of all their names
@@ -101,7 +101,7 @@ class Binder:
         wanted = (
             repeat(("", False)) if self.musl else wants.versions(wants.reference_indexes(names))
         )
-        by_family = repeat(Role.SYSTEM in (file.role, provider.role))
+        by_family = repeat(not file.elf.contents or not provider.elf.contents)
         return set(compress(names, map(_accepts, wanted, has.versions(indexes), by_family)))
 
     def _bind(self, file: Binary, scope: tuple[Binary, ...]) -> Bindings:

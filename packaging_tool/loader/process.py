@@ -1,14 +1,18 @@
 """One process, as glibc's or musl's loader builds it up."""
 
 import copy
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..inputs.model import Binary
-from ..plan.steps import Mode
+from ..steps import Mode
 from .binding import Binder, Bindings
-from .search import Search
-from .system import C_LIBRARY, system_library
+
+# The file that a name leads to, given the file that needs it and those that caused its loading.
+Find = Callable[[str, Sequence[Binary]], Binary | None]
+_log = logging.getLogger(__name__)
 
 
 class Shadowed(NamedTuple):
@@ -19,106 +23,119 @@ class Shadowed(NamedTuple):
     wanted: Binary
 
 
+@dataclass(eq=False)
+class Needs:
+    """What the search made of one file's dependencies."""
+
+    found: dict[str, Binary] = field(default_factory=dict)
+    filtees: list[Binary] = field(default_factory=list)  # searched before the file itself
+    missing: list[str] = field(default_factory=list)
+    shadowed: list[Shadowed] = field(default_factory=list)
+
+    @property
+    def files(self) -> tuple[Binary, ...]:
+        return tuple(dict.fromkeys(self.found.values()))
+
+
 @dataclass(frozen=True, eq=False)
-class Link:
+class LoadedObject:
     """A file in a process."""
 
     file: Binary
     bindings: Bindings
-    needs: tuple[Binary, ...]
-    missing: tuple[str, ...]
-    shadowed: tuple[Shadowed, ...]
+    needs: Needs
     root: Binary  # whose `dlopen`, or start, brought it in
     scope: list[Binary]  # the order in which its references are looked up
+    is_lazy: bool  # its calls are bound when they are first made
 
 
 class Process:
-    def __init__(self, search: Search, binder: Binder) -> None:
-        self._search = search
+    """The files that are loaded, their scopes, and where their references bind."""
+
+    def __init__(self, find: Find, binder: Binder) -> None:
+        self._find = find
         self._binder = binder
         self._names: dict[str, Binary] = {}
         self._unique: dict[str, Binary] = {}
-        self.links: dict[Binary, Link] = {}
+        self.objects: dict[Binary, LoadedObject] = {}
         self.global_scope: dict[Binary, None] = {}
 
     def fork(self) -> "Process":
         child = copy.copy(self)
         child._names, child._unique = dict(self._names), dict(self._unique)
-        child.links, child.global_scope = dict(self.links), dict(self.global_scope)
+        child.objects, child.global_scope = dict(self.objects), dict(self.global_scope)
         return child
-
-    def start_python(self) -> None:
-        self.open(system_library(C_LIBRARY), Mode.GLOBAL)
 
     def named(self, name: str) -> Binary | None:
         return self._names.get(name)
 
     def provider(self, file: Binary, name: str) -> Binary | None:
-        return self.links[file].bindings.provider(name)
+        return self.objects[file].bindings.provider(name)
 
     def dependencies(self, file: Binary) -> list[Binary]:
-        """The file and all that it needs, breadth first."""
-        order, seen = [file], {file}
-        for current in order:
-            fresh = [need for need in self.links[current].needs if need not in seen]
-            order += fresh
-            seen.update(fresh)
-        return order
+        """The file and all that it needs, in the order in which they are searched."""
+        return _breadth_first([file], lambda one, _: self.objects[one].needs)
 
-    def open(self, root: Binary, mode: Mode) -> list[Link]:
+    def open(self, root: Binary, mode: Mode, preloads: Sequence[Binary] = ()) -> list[LoadedObject]:
         """`dlopen`, or with `Mode.GLOBAL` in an empty process, a program's start.
 
         Returns the newly loaded files in the order in which they are initialised.
         """
-        if mode & Mode.NOLOAD and root not in self.links:
+        if mode & Mode.NOLOAD and root not in self.objects:
             return []
-        local, fresh = self._map(root)
+        fresh: dict[Binary, Needs] = {}
+
+        def needs_of(file: Binary, chain: tuple[Binary, ...]) -> Needs:
+            if file in self.objects:
+                return self.objects[file].needs
+            fresh[file] = self._find_needs(chain)
+            return fresh[file]
+
+        for file in (root, *preloads):
+            self._answer_to(file)
+        local = _breadth_first([root, *preloads], needs_of)
         musl = self._binder.musl
         deep = mode & Mode.DEEPBIND and not musl
         scope = [*local, *self.global_scope] if deep else [*self.global_scope, *local]
-        links = []
+        loaded = []
         for file in _dependencies_first(local, fresh):
             its_scope = [file, *scope] if file.elf.symbolic and not musl and not deep else scope
             bindings = self._share_unique(self._binder.bind(file, its_scope))
-            needs, missing, shadowed = fresh[file]
-            link = Link(
-                file, bindings, tuple(needs), tuple(missing), tuple(shadowed), root, its_scope
-            )
-            links.append(self.links.setdefault(file, link))
+            is_lazy = bool(mode & Mode.LAZY) and not file.elf.binds_now and not musl
+            self.objects[file] = LoadedObject(file, bindings, fresh[file], root, its_scope, is_lazy)
+            loaded.append(self.objects[file])
         if mode & Mode.GLOBAL:
             self.global_scope |= dict.fromkeys(local)
-        return links
+        _log.debug("load %s, %s: %s", root.name, mode, list(fresh))
+        return loaded
 
-    def _map(self, root: Binary) -> tuple[list[Binary], dict[Binary, "_Needs"]]:
-        """The breadth-first scope of `root`, and what each new file in it needs."""
-        chains: dict[Binary, tuple[Binary, ...]] = {root: (root,)}
-        order, fresh = [root], {}
-        self._answer_to(root)
-        for file in order:
-            if file not in self.links:
-                fresh[file] = self._find_needs(chains[file])
-            for need in (fresh.get(file) or self.links[file]).needs:
-                if need not in chains:
-                    chains[need] = (need, *chains[file])
-                    order.append(need)
-        return order, fresh
+    def unload(self, files: Collection[Binary]) -> None:
+        """What `dlclose` does to the files that nothing else holds."""
+        for file in files:
+            self.objects.pop(file, None)
+            self.global_scope.pop(file, None)
+        self._names = {name: file for name, file in self._names.items() if file not in files}
+        self._unique = {name: file for name, file in self._unique.items() if file not in files}
 
-    def _find_needs(self, chain: tuple[Binary, ...]) -> "_Needs":
-        result = _Needs([], [], [])
-        for name in chain[0].elf.needed:
-            found = self._search.find(name, chain)
+    def _find_needs(self, chain: tuple[Binary, ...]) -> Needs:
+        elf, needs = chain[0].elf, Needs()
+        filtees = () if self._binder.musl else elf.filtees
+        for name in (*elf.needed, *filtees):
+            found = self._find(name, chain)
             used = self._names.get(name) or found
             if not used:
-                result.missing.append(name)
+                if name not in elf.optional:
+                    needs.missing.append(name)
                 continue
             if found and found is not used:
-                result.shadowed.append(Shadowed(name, used, found))
+                needs.shadowed.append(Shadowed(name, used, found))
             if "/" not in name:
                 self._names[name] = used
             self._answer_to(used)
-            if used not in result.needs:
-                result.needs.append(used)
-        return result
+            needs.found[name] = used
+            if name in filtees:
+                needs.filtees.append(used)
+        return needs
 
     def _answer_to(self, file: Binary) -> None:
         if file.elf.soname and not self._binder.musl:  # musl knows only names it searched for
@@ -135,13 +152,24 @@ class Process:
         return self._binder.redirected(bindings, moves) if moves else bindings
 
 
-class _Needs(NamedTuple):
-    needs: list[Binary]
-    missing: list[str]
-    shadowed: list[Shadowed]
+def _breadth_first(
+    roots: list[Binary], needs_of: Callable[[Binary, tuple[Binary, ...]], Needs]
+) -> list[Binary]:
+    """`needs_of` is asked once about each file, with the chain of files that led to it."""
+    chains: dict[Binary, tuple[Binary, ...]] = {root: (root, roots[0]) for root in roots}
+    chains[roots[0]] = (roots[0],)
+    pending, scope = list(chains), dict[Binary, None]()
+    for file in pending:
+        needs = needs_of(file, chains[file])
+        scope |= dict.fromkeys([*needs.filtees, file])
+        for need in needs.found.values():
+            if need not in chains:
+                chains[need] = (need, *chains[file])
+                pending.append(need)
+    return list(scope)
 
 
-def _dependencies_first(scope: list[Binary], fresh: dict[Binary, _Needs]) -> list[Binary]:
+def _dependencies_first(scope: list[Binary], fresh: dict[Binary, Needs]) -> list[Binary]:
     """glibc's order of relocation: a depth-first search that starts from the scope's end."""
     order, seen = [], set()
     for start in reversed(scope):
@@ -152,5 +180,5 @@ def _dependencies_first(scope: list[Binary], fresh: dict[Binary, _Needs]) -> lis
                 order.append(file)
             elif file in fresh and file not in seen:
                 seen.add(file)
-                stack += [(file, True), *((need, False) for need in reversed(fresh[file].needs))]
+                stack += [(file, True), *((need, False) for need in reversed(fresh[file].files))]
     return order

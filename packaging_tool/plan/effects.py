@@ -1,14 +1,23 @@
-"""Record the calls that reach the dynamic loader."""
+"""Record the imports, and the calls that reach the dynamic loader."""
 
-import ast
+import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 
-from ..inputs.model import LIBRARY_NAME
-from .events import Certainty, Event, Flags, ImportModule, OpenLibrary, SaveFlags, SetFlags
-from .modules import WILDCARD, ModuleIndex, child_of, parent_of, top_of
+from ..inputs.model import LIBRARY_NAME, SITE
+from .events import (
+    Flags,
+    ImportModule,
+    ImportOutside,
+    ImportUnknown,
+    OpenLibrary,
+    OpenUnknown,
+    Reason,
+    SaveFlags,
+    SetFlags,
+    Uncertainty,
+)
+from .modules import WILDCARD, child_of, parent_of, top_of
+from .run import Frame
 from .stdlib import ABSENT
 from .values import (
     UNKNOWN,
@@ -18,165 +27,141 @@ from .values import (
     Module,
     Value,
     flag_choice,
-    lift,
-    options_of,
+    is_known,
     text_of,
+    usual_options,
 )
 
-_CATCHES = {
-    "ImportError": {"ImportError", "ModuleNotFoundError"},
-    "OSError": {"OSError", "IOError", "EnvironmentError"},
-}
+_QUOTED_NAME = re.compile(r"""[/"']([\w.+-]+)["']""")
 
 
-class Raised(Exception):  # noqa: N818 - the audited code's exception, not an error of ours
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
+def resolve(frame: Frame, name: str, level: int = 0, package: str | None = None) -> str | None:
+    """The key that an import names, or None for a module outside the inputs."""
+    index, importer = frame.program.index, frame.scope.key
+    if not level:
+        return index.find(name, importer)
+    if package is None:
+        package = index.package_of(importer)
+    for _ in range(level - 1):
+        package = parent_of(package)
+    return child_of(package, name.replace(".", "/")) if name else package
 
 
-def catches(names: set[str], kind: str) -> bool:
-    wanted = _CATCHES.get(kind, {kind}) | {"Exception", "BaseException"}
-    return not names.isdisjoint(wanted)
+def import_key(frame: Frame, key: str) -> Value:
+    index, run = frame.program.index, frame.run
+    known = [ancestor for ancestor in index.lineage(key) if ancestor in index]
+    if known:
+        run.events.append(ImportModule(known[-1], frame.site, run.conditions))
+    if key in index:
+        return Module(key)
+    # An extension module can create submodules, and a namespace can go on elsewhere.
+    if known and known[-1] not in index.extensions:
+        if any(map(index.is_package, known)):
+            frame.fail("ImportError")
+        frame.may_fail("ImportError")
+    return UNKNOWN
 
 
-@dataclass(eq=False)
-class Recorder:
-    """The events of one module's import, and where its evaluation stands."""
-
-    index: ModuleIndex
-    tree: Callable[[str], ast.Module | None]
-    events: list[Event] = field(default_factory=list)
-    certainty: Certainty = Certainty.SURE
-    callers: list[str] = field(default_factory=list)  # keys of the modules on the call stack
-    handlers: list[set[str]] = field(default_factory=list)  # what enclosing `try`s catch
-    possible_failures: list[str] = field(default_factory=list)
-    line: int = 0
-    steps: int = 0  # expressions evaluated
-    statement_start: int = 0  # `steps` when the current top-level statement began
-
-    @property
-    def site(self) -> str:
-        return f"{self.index.sources[self.callers[-1]]}:{self.line}"
-
-    @contextmanager
-    def at_most(self, certainty: Certainty) -> Iterator[None]:
-        before, self.certainty = self.certainty, max(self.certainty, certainty)
-        try:
-            yield
-        finally:
-            self.certainty = before
-
-    def is_caught(self, kind: str) -> bool:
-        return any(catches(names, kind) for names in self.handlers)
-
-    def fail(self, kind: str) -> None:
-        """Raise if the code expects it. If not, our picture is likelier wrong than the wheel."""
-        if self.is_caught(kind):
-            raise Raised(kind)
-
-    def resolve(self, name: str, level: int = 0, package: str | None = None) -> str | None:
-        """The key that an import names, or None for a module outside the inputs."""
-        importer = self.callers[-1]
-        if not level:
-            return self.index.find(name, importer)
-        if package is None:
-            package = importer if self.index.is_package(importer) else parent_of(importer)
-        for _ in range(level - 1):
-            package = parent_of(package)
-        return child_of(package, name.replace(".", "/")) if name else package
-
-    def import_key(self, key: str) -> Value:
-        known = [ancestor for ancestor in self.index.lineage(key) if ancestor in self.index]
-        if known:
-            self.events.append(ImportModule(known[-1], self.site, self.certainty))
-        if key in self.index:
-            return Module(key)
-        # An extension module can create submodules, and a namespace can go on elsewhere.
-        if known and known[-1] not in self.index.extensions:
-            if any(map(self.index.is_package, known)):
-                self.fail("ImportError")
-            self.possible_failures.append("ImportError")
+def import_module(frame: Frame, name: Value, package: Value = None) -> Value:
+    text = name if isinstance(name, str) else WILDCARD
+    level = len(text) - len(text.lstrip("."))
+    anchor = resolve(frame, package) if isinstance(package, str) else None
+    key = resolve(frame, text[level:], level, anchor)
+    if WILDCARD in text:
+        if key or text.startswith(WILDCARD):
+            import_unknown(frame, key or "")
+        frame.may_fail("ImportError")
         return UNKNOWN
-
-    def import_external(self, name: str) -> External:
-        top = name.partition(".")[0]
-        if top in ABSENT:
-            self.fail("ImportError")
-        elif top not in sys.stdlib_module_names:
-            self.possible_failures.append("ImportError")
-        return External(name)
-
-    def import_module(self, name: Value, package: Value = None) -> Value:
-        if not isinstance(name, str) or WILDCARD in name:
-            self.possible_failures.append("ImportError")
-            return UNKNOWN
-        level = len(name) - len(name.lstrip("."))
-        anchor = self.resolve(package) if isinstance(package, str) else None
-        key = self.resolve(name[level:], level, anchor)
-        return self.import_external(name) if key is None else self.import_key(key)
-
-    def import_file(self, path: Value) -> Value:
-        """Import the extension module at `path`, if it is one of the inputs'."""
-        found = self.index.natives_at(text_of(path))
-        keys = [key for key, location in self.index.extensions.items() if location in found]
-        return self.import_key(keys[0]) if len(keys) == 1 else UNKNOWN
-
-    def save_flags(self) -> Flags:
-        self.events.append(saved := SaveFlags())
-        return Flags(saved)
-
-    def set_flags(self, flags: Value) -> None:
-        self.events.append(SetFlags(flag_choice(flags), self.site, self.certainty))
-
-    def open_library(self, name: Value, mode: Value = 0) -> Value:
-        if name is None:
-            return Instance()
-        paths = [text_of(option) for option in options_of(name)]
-        found = [self.index.natives_at(path) for path in paths]
-        settled = isinstance(name, Either) and name.settled and bool(found[0])
-        locations = found[0] if settled else sorted({at for some in found for at in some})
-        if not locations and any(map(_is_untold, paths)):
-            locations = self._spelled_out()
-        if len(locations) > 1:  # the nearest to the calling code is meant
-            top = top_of(self.callers[0])
-            locations = [at for at in locations if at.startswith(f"{top}/")] or locations
-        files = {self.index.environment.files[at]: at for at in locations}
-        certainty = max(self.certainty, Certainty.MAYBE if len(files) > 1 else Certainty.SURE)
-        flags = flag_choice(mode)
-        for location in files.values():
-            self.events.append(OpenLibrary(location, False, flags, self.site, certainty))
-        if not locations:
-            for path in paths:
-                if "/" not in path and WILDCARD not in path:
-                    self.events.append(OpenLibrary(path, True, flags, self.site, certainty))
-            self.fail("OSError")
-        return Instance()
-
-    def open_numpy_library(self, name: Value, folder: Value) -> Value:
-        def path(name: Value, folder: Value) -> str:
-            file = text_of(name) + ("" if ".so" in text_of(name) else f"{WILDCARD}.so")
-            return f"{text_of(folder).removesuffix('/__init__.py')}/{file}"
-
-        return self.open_library(lift(path, name, folder))
-
-    def _spelled_out(self) -> list[str]:
-        """Libraries whose file names stand in the calling code, for a path past following."""
-        for key in reversed(self.callers):
-            tree = self.tree(key)
-            names = {
-                node.value.rpartition("/")[2]
-                for node in (ast.walk(tree) if tree else ())
-                if isinstance(node, ast.Constant) and isinstance(node.value, str)
-            }
-            found = [
-                location
-                for name in sorted(filter(LIBRARY_NAME.search, names))
-                for location in self.index.by_file_name.get(name, ())
-            ]
-            if found:
-                return found
-        return []
+    if key is not None:
+        return import_key(frame, key)
+    top = text.partition(".")[0]
+    if top in ABSENT:
+        frame.fail("ImportError")
+    elif top not in sys.stdlib_module_names:
+        frame.run.events.append(ImportOutside(top, frame.site, frame.run.conditions))
+        frame.may_fail("ImportError")
+    return External(text)
 
 
-def _is_untold(path: str) -> bool:
-    return path.rpartition("/")[2] == WILDCARD
+def import_unknown(frame: Frame, key: str = "") -> None:
+    """What is not known of the key stands for any module of the importer's package."""
+    package = frame.program.index.root_of(frame.scope.key)
+    pattern = key.replace(WILDCARD, "*") if key and is_known(top_of(key)) else f"{package}/*"
+    conditions = (*frame.run.conditions, frame.uncertain(Reason.UNKNOWN_TARGET))
+    frame.run.events.append(ImportUnknown(pattern, frame.site, conditions))
+
+
+def import_file(frame: Frame, path: Value) -> Value:
+    """Import the module at `path`."""
+    key = frame.program.index.key_at(text_of(path))
+    if key:
+        return import_key(frame, key)
+    if not is_known(path):
+        import_unknown(frame)
+    return UNKNOWN
+
+
+def save_flags(frame: Frame) -> Flags:
+    run = frame.run
+    token = f"{run.key} {frame.site} {len(run.events)}"
+    run.events.append(SaveFlags(token, frame.site, run.conditions))
+    return Flags(token)
+
+
+def set_flags(frame: Frame, flags: Value) -> None:
+    frame.run.events.append(SetFlags(flag_choice(flags), frame.site, frame.run.conditions))
+
+
+def open_library(frame: Frame, name: Value, mode: Value = 0) -> Value:
+    usual, index = usual_options(name), frame.program.index
+    # Of several paths, those that are not there cannot be the one that a working import takes.
+    present = {tuple(index.natives_at(text_of(option))) for option in usual} - {()}
+    with frame.run.assuming(frame.uncertain() if len(present) > 1 else None):
+        results = [_open_one(frame, option, mode) for option in usual if option is not None]
+    if isinstance(name, Either) and name.unusual:
+        # A path that the user gives is not among the inputs, whatever it is.
+        with frame.run.assuming(Uncertainty(Reason.VARIABLE, frame.site, name.variable)):
+            for option in name.unusual:
+                if option is not None and is_known(option):
+                    _open_one(frame, option, mode)
+    if results and not any(results):
+        is_absent = all(text_of(one).startswith(SITE) and is_known(one) for one in usual)
+        if is_absent or all(text_of(one).endswith((".dylib", ".dll")) for one in usual):
+            frame.fail("OSError")
+        frame.may_fail("OSError")
+    return Instance(is_open=True)
+
+
+def _open_one(frame: Frame, name: Value, mode: Value) -> bool:
+    """Whether it is known to find a file."""
+    index, run, path = frame.program.index, frame.run, text_of(name)
+    flags, package = flag_choice(mode), index.root_of(run.key)
+    locations = index.natives_at(path)
+    is_untold = not locations and index.tells_too_little(path)
+    if is_untold and not run.subject:
+        locations = _spelled_out(frame)
+    if len(locations) > 1:  # the nearest to the calling code is meant
+        locations = [at for at in locations if at.startswith(f"{package}/")] or locations
+    files = {index.environment.files[at]: at for at in locations}
+    conditions = run.conditions
+    if len(files) > 1:
+        conditions += (frame.uncertain(Reason.UNKNOWN_TARGET),)
+    for location in files.values():
+        run.events.append(OpenLibrary(location, False, flags, frame.site, conditions))
+    if is_untold:
+        conditions = (*run.conditions, frame.uncertain(Reason.UNKNOWN_TARGET))
+        run.events.append(OpenUnknown(package, flags, frame.site, conditions))
+    elif not locations and "/" not in path and is_known(path):
+        run.events.append(OpenLibrary(path, True, flags, frame.site, conditions))
+    return bool(locations)
+
+
+def _spelled_out(frame: Frame) -> list[str]:
+    """Libraries whose file names stand in the calling code, for a path past following."""
+    index = frame.program.index
+    for key in (frame.scope.key, frame.run.key):
+        names = set(_QUOTED_NAME.findall(index.text(key).decode(errors="replace")))
+        libraries = sorted(filter(LIBRARY_NAME.search, names))
+        if found := [at for name in libraries for at in index.by_file_name.get(name, ())]:
+            return found
+    return []

@@ -1,56 +1,159 @@
 """What running one module does to the loader. Recorded once, replayed in any order."""
 
 import enum
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from ..steps import Mode
 
 
 class Certainty(enum.IntEnum):
+    """How sure it is that something happens."""
+
     SURE = 0
-    MAYBE = 1  # under a condition that cannot be worked out
+    MAYBE = 1  # the inputs do not decide it
     UNLIKELY = 2  # only if an environment variable is set
+
+
+class Reason(enum.StrEnum):
+    """Why something is uncertain. Each is the name of a phrase in the report."""
+
+    CONDITION = "under-a-condition"
+    VARIABLE = "needs-a-variable"
+    NOT_FOLLOWED = "call-not-followed"
+    NOT_READ = "source-not-read"
+    UNKNOWN_TARGET = "unknown-target"
+    UNKNOWN_MODE = "unknown-mode"
+    NO_LOADER = "nothing-loads-it"
+
+
+class Uncertainty(NamedTuple):
+    """One thing that must hold for an event to happen, and that the inputs do not settle."""
+
+    reason: Reason
+    site: str  # `file:line`, or a file
+    variable: str = ""  # of the environment, if it hangs on one
+    condition: str = ""  # uncertainties with one condition hold together
+
+    @property
+    def certainty(self) -> Certainty:
+        return Certainty.UNLIKELY if self.variable else Certainty.MAYBE
+
+    @property
+    def identity(self) -> str:
+        return self.condition or f"{self.reason} {self.site}"
+
+
+Conditions = tuple[Uncertainty, ...]
+
+
+def least_likely(uncertainties: Iterable[Uncertainty | None]) -> Uncertainty | None:
+    return max(filter(None, uncertainties), key=lambda one: one.certainty, default=None)
+
+
+def certainty_of(uncertainty: Uncertainty | None) -> Certainty:
+    return uncertainty.certainty if uncertainty else Certainty.SURE
+
+
+OPAQUE = "?"
 
 
 class Flags(NamedTuple):
     """`dlopen` flags: `base & keep | add`.
 
-    `base` is None for 0, `OPAQUE`, or the `SaveFlags` whose `sys.getdlopenflags()` it is.
+    `base` is empty for 0, `OPAQUE`, or the token of a `SaveFlags`.
     """
 
-    base: object
+    base: str = ""
     keep: int = -1
     add: int = 0
 
 
-OPAQUE = object()
-
-
 class FlagChoice(NamedTuple):
-    options: tuple[Flags, ...]
-    settled: bool  # the first option holds unless an environment variable is set
+    """The values that a mode may have."""
+
+    usual: tuple[Flags, ...]
+    unusual: tuple[Flags, ...] = ()  # only if `variable` is set
+    variable: str = ""
 
 
-class SaveFlags:
-    """Identifies one call of `sys.getdlopenflags`."""
+ANY_FLAGS = FlagChoice((Flags(OPAQUE),))
+
+
+class SaveFlags(NamedTuple):
+    """A call of `sys.getdlopenflags`."""
+
+    token: str
+    site: str
+    conditions: Conditions
 
 
 class SetFlags(NamedTuple):
+    """A call of `sys.setdlopenflags`."""
+
     flags: FlagChoice
     site: str
-    certainty: Certainty
+    conditions: Conditions
 
 
 class ImportModule(NamedTuple):
+    """An import of one of the inputs' modules."""
+
     key: str
     site: str
-    certainty: Certainty
+    conditions: Conditions
+
+
+class ImportUnknown(NamedTuple):
+    """An import whose name is not known: it stands for any module that fits a glob of keys."""
+
+    pattern: str
+    site: str
+    conditions: Conditions
+
+
+class ImportOutside(NamedTuple):
+    """An import of a package that is neither among the inputs nor in the standard library."""
+
+    name: str
+    site: str
+    conditions: Conditions
 
 
 class OpenLibrary(NamedTuple):
+    """A `dlopen`, by ctypes or the like."""
+
     target: str  # an input's location, or a bare name for the loader to search for
     by_name: bool
     flags: FlagChoice
     site: str
-    certainty: Certainty
+    conditions: Conditions
 
 
-Event = SaveFlags | SetFlags | ImportModule | OpenLibrary
+class OpenUnknown(NamedTuple):
+    """A `dlopen` whose file is not known: it stands for each of a package's own libraries."""
+
+    package: str
+    flags: FlagChoice
+    site: str
+    conditions: Conditions
+
+
+_Imports = ImportModule | ImportUnknown | ImportOutside
+Event = SaveFlags | SetFlags | OpenLibrary | OpenUnknown | _Imports
+
+
+def chooses_a_mode(event: Event) -> bool:
+    """Whether it may load anything in another mode than the default."""
+    if not isinstance(event, SetFlags | OpenLibrary | OpenUnknown):
+        return False
+    options = (*event.flags.usual, *event.flags.unusual)
+    return any(flags.base or flags.add & (Mode.GLOBAL | Mode.DEEPBIND) for flags in options)
+
+
+class Gap(NamedTuple):
+    """Source that was not read or not followed to its end."""
+
+    reason: str  # the name of a phrase in the report
+    location: str
+    may_load_globally: bool

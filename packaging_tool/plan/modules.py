@@ -5,15 +5,17 @@ A module is known by its key: its installed path without a suffix, such as `pkg/
 
 import fnmatch
 import functools
+import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..inputs.environments import Environment
-from ..inputs.model import SITE
+from ..inputs.model import SITE, Source
 
 # Stands for any part of a path that cannot be worked out.
 WILDCARD = "\ufff0"
+_PTH_CODE = (b"import ", b"import\t")
 _EXTENSION = re.compile(r"(.*/)?([^./]+)(?:\.(?:cpython-|abi3|pypy|graalpy)[^./]*)?\.so")
 
 
@@ -30,48 +32,123 @@ def child_of(key: str, name: str) -> str:
 
 
 def source_key(location: str) -> str:
-    return location.removesuffix(".py").removesuffix("/__init__")
+    return location.removesuffix(".pyc").removesuffix(".py").removesuffix("/__init__")
 
 
 class ModuleIndex:
+    """The modules and libraries of one installation."""
+
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
         self.natives = frozenset(environment.files)
-        # A package wins over an extension module, and that over a source file.
-        packages = {source_key(at): at for at in environment.sources if at.endswith("/__init__.py")}
+        # A package wins over a module; then an extension module over source, and that over `.pyc`.
         self.extensions: dict[str, str] = {}
-        for location in sorted(self.natives, key=len):
+        self.sources: dict[str, str] = {}
+        for location in sorted(environment.sources, key=_precedence):
+            self.sources[source_key(location)] = location
+        for location in sorted(self.natives, key=_precedence):
             if match := _EXTENSION.fullmatch(location):
                 key = ((match[1] or "") + match[2]).removesuffix("/__init__")
-                if key not in packages:
+                if "/__init__." in location or "/__init__." not in self.sources.get(key, ""):
                     self.extensions[key] = location
-        self.sources = {
-            key: location
-            for location in environment.sources
-            if (key := source_key(location)) not in self.extensions
-        } | packages
-        self.folders = {""}
-        for location in (*environment.sources, *self.natives):
-            while (location := parent_of(location)) not in self.folders:
-                self.folders.add(location)
+        self.native_folders = _folders(self.natives)
+        self.folders = self.native_folders | _folders(environment.sources)
+        self.startup_files = sorted(
+            key
+            for key in self.sources
+            if key.endswith((".pth", "sitecustomize")) and self._is_on_the_path(parent_of(key))
+        )
+        self._roots = [""]
+        for key in self.startup_files:
+            self._roots += self._added_folders(key)
+        self._own_files: dict[str, list[str]] = {}
+        self.lineage = functools.cache(self._lineage)
 
     def __contains__(self, key: str) -> bool:
         return key in self.sources or key in self.extensions or key in self.folders
 
+    def source(self, key: str) -> Source:
+        return self.environment.sources[self.sources[key]]
+
     def text(self, key: str) -> bytes:
-        return self.environment.sources[self.sources[key]]()
+        """The code that Python runs. Of a `.pth` file, that is the lines that import."""
+        text = self.source(key).read()
+        if not key.endswith(".pth"):
+            return text
+        lines = text.splitlines()
+        return b"\n".join(line if line.startswith(_PTH_CODE) else b"" for line in lines)
+
+    def _is_on_the_path(self, folder: str) -> bool:
+        return not folder or folder.endswith(("site-packages", "dist-packages"))
+
+    def _added_folders(self, key: str) -> list[str]:
+        lines = os.fsdecode(self.source(key).read()).split() if key.endswith(".pth") else []
+        folders = (posixpath.normpath(child_of(parent_of(key), line)) for line in lines)
+        return [folder for folder in folders if folder in self.folders]
+
+    def path(self, key: str) -> str:
+        """A module's `__file__`."""
+        return f"{SITE}/{self.extensions.get(key) or self.sources.get(key, key)}"
+
+    def key_at(self, path: str) -> str | None:
+        """The module whose file this is."""
+        if WILDCARD not in path and self.sources.get(key := source_key(_location(path))):
+            return key
+        found = self.natives_at(path)
+        keys = [key for key, location in self.extensions.items() if location in found]
+        return keys[0] if len(keys) == 1 else None
 
     def is_package(self, key: str) -> bool:
         """Whether it is a regular package, as opposed to a module or a namespace."""
-        return "/__init__." in (self.sources.get(key) or self.extensions.get(key, ""))
+        return "/__init__." in (self.extensions.get(key) or self.sources.get(key, ""))
 
-    def lineage(self, key: str) -> list[str]:
+    def package_of(self, key: str) -> str:
+        """What the module's relative imports start from."""
+        return key if self.is_package(key) else parent_of(key)
+
+    def root_of(self, key: str) -> str:
+        """The outermost regular package around a module; for a lone module, its folder."""
+        return next(filter(self.is_package, self.lineage(key)), parent_of(key))
+
+    def _lineage(self, key: str) -> list[str]:
         """The keys that importing `key` runs, parents first."""
         parts = key.split("/")
-        first = len(parts)
-        while first and parts[first - 1].isidentifier():
+        keys = ["/".join(parts[: end + 1]) for end in range(len(parts))]
+        first = len(parts) - 1
+        while first and keys[first - 1] not in self._roots:
+            name = parts[first - 1]
+            if not name.isidentifier() and ("." in name or not self.is_package(keys[first - 1])):
+                break
             first -= 1
-        return ["/".join(parts[: end + 1]) for end in range(first, len(parts))]
+        return keys[first:]
+
+    def own_files(self, package: str) -> list[str]:
+        """The locations of the libraries and modules that were installed with a package."""
+        if package not in self._own_files:
+            files = self.environment.files
+            inside = [
+                at for at in files if parent_of(at) == package or at.startswith(f"{package}/")
+            ]
+            owners = {files[at].distribution for at in inside if not files[at].is_unowned}
+            if owner := self.environment.owner(self.sources.get(package, "")):
+                owners = {owner}
+            beside = (at for at, file in files.items() if file.distribution in owners)
+            found = {files[at]: at for at in (*inside, *beside) if not files[at].elf.is_program}
+            self._own_files[package] = sorted(found.values())
+        return self._own_files[package]
+
+    def importers_of(self, *locations: str) -> list[str]:
+        """The modules of the files' package that name each of these extension modules."""
+        stems = [os.fsencode(at.rpartition("/")[2].partition(".")[0]) for at in locations]
+        own = (key for key in self.sources if top_of(key) == top_of(locations[0]))
+        return [key for key in own if all(stem in self.text(key) for stem in stems)]
+
+    def has_unneeded_library(self, key: str) -> bool:
+        """Whether the module's package has a library that only an explicit load can bring in."""
+        files = [self.environment.files[at] for at in self.own_files(self.root_of(key))]
+        needed = {name for file in files for name in file.elf.needed}
+        libraries = (file for file in files if not file.entry_points)
+        return any(needed.isdisjoint((file.elf.soname, file.file_name)) for file in libraries)
 
     def name(self, key: str) -> str:
         return ".".join(part.rpartition("/")[2] for part in self.lineage(key))
@@ -82,8 +159,9 @@ class ModuleIndex:
         The module itself may still be missing.
         """
         top, path = name.partition(".")[0], name.replace(".", "/")
-        if top and top in self:
-            return path
+        for root in self._roots if top else ():
+            if child_of(root, top) in self:
+                return child_of(root, path)
         # In a build tree the importer's own package lies further down, under `src/`, say.
         for ancestor in self.lineage(importer):
             if ancestor.rpartition("/")[2] == top and not self.is_package(parent_of(ancestor)):
@@ -108,7 +186,7 @@ class ModuleIndex:
         return sorted(
             key
             for key in (*self.sources, *self.extensions)
-            if (lineage := self.lineage(key))
+            if (lineage := self.lineage(key))[-1].rpartition("/")[2].isidentifier()
             and not any(map(self.is_package, lineage[:-1]))
             and (self.is_package(key) or len(lineage) == 1)
         )
@@ -119,12 +197,18 @@ class ModuleIndex:
         if WILDCARD not in path:
             location = _location(path)
             return [location] if location in self.natives else []
+        if self.tells_too_little(path):
+            return []
         name = name if folder else name.removeprefix(WILDCARD)
-        if not name.replace(WILDCARD, "").replace(".so", "").removeprefix("lib"):
-            return []  # too little is known to tell one library from another
         found = self._named(name.replace(WILDCARD, "*"))
         tail = folder.rpartition(WILDCARD)[2].strip("/")
         return [at for at in found if parent_of(at).endswith(tail)] or found
+
+    def tells_too_little(self, path: str) -> bool:
+        """Whether so little of the file name is known that it could be any library."""
+        name = path.rpartition("/")[2]
+        known = name.replace(WILDCARD, "").replace(".so", "").removeprefix("lib").strip(".")
+        return WILDCARD in name and not known
 
     def exists(self, path: str) -> bool | None:
         """None when the inputs cannot tell."""
@@ -164,3 +248,15 @@ class ModuleIndex:
 
 def _location(path: str) -> str:
     return posixpath.relpath(path, SITE) if path.startswith("/") else "/"
+
+
+def _precedence(location: str) -> tuple[bool, bool, int]:
+    return "/__init__." in location, not location.endswith(".pyc"), len(location)
+
+
+def _folders(locations: Iterable[str]) -> set[str]:
+    folders = {""}
+    for location in locations:
+        while (location := parent_of(location)) not in folders:
+            folders.add(location)
+    return folders

@@ -1,328 +1,414 @@
 """Follow statements in the order in which Python would run them."""
 
-import abc
+from __future__ import annotations
+
 import ast
-from collections.abc import Callable
+import builtins
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
-from . import operators
-from .effects import Raised, catches
-from .events import Certainty
-from .expressions import Evaluator, known_items
+from . import calls, effects, expressions, objects, operators
 from .modules import child_of
+from .run import ANY_ERROR, Frame, Jump, Leaving, Way, catches
 from .values import (
     UNKNOWN,
+    Arguments,
     Class,
     External,
     Function,
     Generator,
     Imported,
-    Instance,
+    Item,
+    Items,
     Module,
     Scope,
     Value,
     either,
-    is_plain,
     lift,
+    options_of,
     truth,
 )
 
 _METHOD_KINDS = ("staticmethod", "classmethod", "property", "cached_property")
+# Decorators whose result does what the function does.
+_TRANSPARENT = {"contextmanager", "wraps", "cache", "lru_cache", "abstractmethod", "final"}
 
 
-class Jump(Exception):  # noqa: N818 - control flow of the audited code
-    """`return`, `break`, `continue`, or a `raise` that nothing catches."""
+def execute(frame: Frame, body: Sequence[ast.stmt]) -> Value:
+    for statement in body:
+        frame.line = statement.lineno
+        _execute(frame, statement)
+    return None
 
-    def __init__(self, kind: type[ast.stmt], value: Value = None) -> None:
-        self.kind, self.value = kind, value
+
+def _execute(frame: Frame, node: ast.stmt) -> None:
+    evaluate = partial(expressions.evaluate, frame)
+    match node:
+        case ast.ImportFrom():
+            _import_from(frame, node)
+        case ast.Import():
+            for alias in node.names:
+                _import(frame, alias)
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            objects.bind(frame, node.name, _decorated(frame, node, calls.define(frame, node)))
+        case ast.ClassDef():
+            objects.bind(frame, node.name, _decorated(frame, node, _class(frame, node)))
+        case ast.Expr():
+            evaluate(node.value)
+        case ast.Assign():
+            value = evaluate(node.value)
+            for target in node.targets:
+                assign(frame, target, value)
+        case ast.AnnAssign():
+            if node.value:
+                assign(frame, node.target, evaluate(node.value))
+            if isinstance(node.annotation, ast.Call):
+                expressions.not_modelled(frame, ast.Expr(node.annotation))
+        case ast.AugAssign():
+            _update(frame, node, evaluate(node.target), evaluate(node.value))
+        case ast.If():
+            yes, no = partial(execute, frame, node.body), partial(execute, frame, node.orelse)
+            expressions.branch(frame, node.test, yes, no)
+        case ast.For() | ast.AsyncFor():
+            items = calls.iterate(frame, evaluate(node.iter))
+            _loop(frame, node, items, partial(assign, frame, node.target))
+        case ast.While():
+            _while(frame, node)
+        case ast.Try() | ast.TryStar():
+            handlers = [(_exception_names(one.type), one.body) for one in node.handlers]
+            body = partial(_try, frame, partial(execute, frame, node.body), handlers, node.orelse)
+            finish(frame, body, partial(execute, frame, node.finalbody))
+        case ast.With() | ast.AsyncWith():
+            _with(frame, node.items, node.body)
+        case ast.Match():
+            _match(frame, node)
+        case ast.Global() | ast.Nonlocal():
+            frame.scope.outer_names.update(node.names)
+        case ast.Assert():
+            evaluate(node.test)
+            frame.may_fail("AssertionError")
+            if node.msg:
+                expressions.not_modelled(frame, ast.Expr(node.msg))
+        case ast.Delete():
+            for target in node.targets:
+                assign(frame, target, UNKNOWN)
+                if isinstance(target, ast.Subscript):
+                    calls.escape(frame, evaluate(target.value))
+        case ast.Return():
+            raise Jump(Leaving.RETURN, evaluate(node.value))
+        case ast.Break():
+            raise Jump(Leaving.BREAK)
+        case ast.Continue():
+            raise Jump(Leaving.CONTINUE)
+        case ast.Raise():
+            expressions.not_modelled(frame, node)
+            kind = _last_name(node.exc)
+            raise Jump(Leaving.RAISE, kind or ANY_ERROR)
+        case ast.Pass():
+            pass
+        case _:
+            expressions.not_modelled(frame, node)
 
 
-class Executor(Evaluator):
-    early_returns: list[tuple[Value, Certainty]]  # of the current call, under uncertain conditions
+def assign(frame: Frame, target: ast.expr, value: Value) -> None:
+    match target:
+        case ast.Name():
+            objects.bind(frame, target.id, value)
+        case ast.Starred():
+            assign(frame, target.value, Items([Item(value, frame.uncertain())], is_open=True))
+        case ast.Tuple() | ast.List():
+            is_plain = not any(isinstance(part, ast.Starred) for part in target.elts)
+            for position, part in enumerate(target.elts):
+                wanted = position if is_plain else UNKNOWN
+                assign(frame, part, lift(partial(_unpacked, frame, wanted), value))
+        case ast.Attribute():
+            owner = expressions.evaluate(frame, target.value)
+            objects.set_attribute(frame, owner, target.attr, value)
+        case ast.Subscript():
+            owner, key = (expressions.evaluate(frame, one) for one in (target.value, target.slice))
+            objects.set_item(frame, owner, key, value)
 
-    @abc.abstractmethod
-    def follows_decorators(self, key: str) -> bool: ...
 
-    @abc.abstractmethod
-    def enter(self, manager: Value, body: Callable[[Value], None]) -> None:
-        """Run `body` inside a context manager."""
+def _unpacked(frame: Frame, position: Value, value: Value) -> Value:
+    items = Items(calls.iterate(frame, value))
+    return expressions.attempt(frame, operators.element, items, position)
 
-    def run(self, body: list[ast.stmt], scope: Scope) -> None:
-        for statement in body:
-            self.recorder.line = statement.lineno
-            self._execute(statement, scope)
 
-    def _execute(self, node: ast.stmt, scope: Scope) -> None:
-        match node:
-            case ast.ImportFrom():
-                self._import_from(node, scope)
-            case ast.Import():
-                for alias in node.names:
-                    self._import(alias, scope)
-            case ast.FunctionDef():
-                self.bind(node.name, self._define(node, scope), scope)
-            case ast.ClassDef():
-                self.run(node.body, members := Scope(scope.key, scope))
-                self.bind(node.name, Class(node, members), scope)
-            case ast.Expr():
-                self.evaluate(node.value, scope)
-            case ast.Assign():
-                value = self.evaluate(node.value, scope)
-                for target in node.targets:
-                    self.assign(target, value, scope)
-            case ast.AnnAssign() if node.value:
-                self.assign(node.target, self.evaluate(node.value, scope), scope)
-            case ast.AugAssign():
-                sides = self.evaluate(node.target, scope), self.evaluate(node.value, scope)
-                self.assign(node.target, lift(operators.binary, type(node.op), *sides), scope)
-            case ast.If():
-                ways = self.branches(self.evaluate(node.test, scope))
-                self._fork([(node.body if way else node.orelse, how) for way, how in ways], scope)
-            case ast.For():
-                items = self.iterate(self.evaluate(node.iter, scope))
-                self._loop(
-                    node, [partial(self.assign, node.target, x, scope) for x in items], scope
-                )
-            case ast.While():
-                enters = truth(self.evaluate(node.test, scope)) is not False
-                self._loop(node, [lambda: None] * enters, scope)
-            case ast.Try() | ast.TryStar():
-                self._try(node, scope)
-            case ast.With():
-                self._with(node.items, node.body, scope)
-            case ast.Match():
-                self._match(node, scope)
-            case ast.Global() | ast.Nonlocal():
-                scope.outer_names.update(node.names)
-            case ast.Return():
-                raise Jump(ast.Return, self.evaluate(node.value, scope))
-            case ast.Break() | ast.Continue():
-                raise Jump(type(node))
-            case ast.Raise():
-                kind = _last_name(node.exc.func if isinstance(node.exc, ast.Call) else node.exc)
-                self.recorder.fail(kind)
-                raise Jump(ast.Raise, kind)
+def _update(frame: Frame, node: ast.AugAssign, old: Value, operand: Value) -> None:
+    if isinstance(old, Items) and old.is_mutable and isinstance(node.op, ast.Add):
+        objects.collection_method(frame, old, "extend", Arguments([operand]))
+    else:
+        assign(frame, node.target, expressions.binary(frame, node.op, old, operand))
 
-    def bind(self, name: str, value: Value, scope: Scope) -> None:
-        if name in scope.outer_names:
-            while scope.parent and name not in scope.names:
-                scope = scope.parent
-        scope.names[name] = value
 
-    def assign(self, target: ast.expr, value: Value, scope: Scope) -> None:
-        match target:
-            case ast.Name():
-                self.bind(target.id, value, scope)
-            case ast.Tuple() | ast.List():
-                items = known_items(value)
-                if items is None or len(items) != len(target.elts):
-                    items = [UNKNOWN] * len(target.elts)
-                for part, item in zip(target.elts, items, strict=True):
-                    self.assign(part, item, scope)
-            case ast.Attribute(value=ast.Name(id=name)):
-                if isinstance(owner := self.lookup(name, scope), Instance):
-                    owner.names[target.attr] = value
-            case ast.Subscript(value=ast.Name(id=name)):
-                owner, key = self.lookup(name, scope), self.evaluate(target.slice, scope)
-                if isinstance(owner, dict) and is_plain(key, 0):
-                    owner[key] = value
+def _import(frame: Frame, alias: ast.alias) -> None:
+    module = _checked(frame, effects.import_module(frame, alias.name))
+    if alias.asname:
+        objects.bind(frame, alias.asname, module)
+    else:
+        top = alias.name.partition(".")[0]
+        key = effects.resolve(frame, top)
+        objects.bind(frame, top, External(top) if key is None else Module(key))
 
-    def _import(self, alias: ast.alias, scope: Scope) -> None:
-        module = self._checked(self.recorder.import_module(alias.name))
-        if alias.asname:
-            self.bind(alias.asname, module, scope)
-        else:
-            top = alias.name.partition(".")[0]
-            key = self.recorder.resolve(top)
-            self.bind(top, External(top) if key is None else Module(key), scope)
 
-    def _import_from(self, node: ast.ImportFrom, scope: Scope) -> None:
-        module = self._checked(self.recorder.import_module("." * node.level + (node.module or "")))
-        for alias in node.names:
-            if alias.name != "*":
-                self.bind(alias.asname or alias.name, self._take(module, alias.name), scope)
-            elif module is not UNKNOWN:
-                if isinstance(module, Module) and self.index.is_package(module.key):
-                    for name in known_items(self.attribute(module, "__all__")) or ():
-                        if isinstance(name, str):
-                            self._take(module, name)
-                scope.stars.append(module)
+def _import_from(frame: Frame, node: ast.ImportFrom) -> None:
+    module = _checked(frame, effects.import_module(frame, "." * node.level + (node.module or "")))
+    for alias in node.names:
+        if alias.name != "*":
+            objects.bind(frame, alias.asname or alias.name, take(frame, module, alias.name))
+        elif isinstance(module, Module | External):
+            if isinstance(module, Module) and frame.program.index.is_package(module.key):
+                public = objects.attribute(frame, module, "__all__")
+                for name in public.values if isinstance(public, Items) else ():
+                    if isinstance(name, str):
+                        take(frame, module, name)
+            frame.scope.stars.append(module)
 
-    def _take(self, module: Value, name: str) -> Value:
-        if not isinstance(module, Module):
-            return self.attribute(module, name)
-        if child_of(module.key, name) in self.index:
-            return self._checked(self.recorder.import_key(child_of(module.key, name)))
-        if self.recorder.is_caught("ImportError") and self.has_attribute(module, name) is False:
-            raise Raised("ImportError")
-        return Imported(module.key, name)
 
-    def _checked(self, module: Value) -> Value:
-        """Raise for a module that refuses to be imported, if the importer allows for that."""
-        if isinstance(module, Module) and self.recorder.is_caught("ImportError"):
-            scope = self.module_scope(module.key) if module.key in self.index.sources else None
-            if scope and scope.names.get("<raises>") in ("ImportError", "ModuleNotFoundError"):
-                raise Raised("ImportError")
+def take(frame: Frame, module: Value, name: str) -> Value:
+    """`from module import name`."""
+    program = frame.program
+    if not isinstance(module, Module):
+        if objects.has_attribute(frame, module, name) is False:
+            frame.fail("ImportError")
+        return objects.attribute(frame, module, name)
+    child = child_of(module.key, name)
+    if child in program.index:
+        submodule = _checked(frame, effects.import_key(frame, child))
+        is_rebound = module.key != frame.scope.key and program.may_rebind(module.key, name)
+        return Imported(module.key, name) if is_rebound else submodule
+    if frame.run.is_caught("ImportError") and objects.has_attribute(frame, module, name) is False:
+        frame.fail("ImportError")
+    if module.key in program.loader_modules:  # it may compute the name, and load as it does
+        return objects.attribute(frame, module, name)
+    return Imported(module.key, name)
+
+
+def _checked(frame: Frame, module: Value) -> Value:
+    """Pass on what a module's import raises, if the importer allows for that."""
+    if not isinstance(module, Module) or module.key not in frame.program.index.sources:
         return module
+    if not frame.run.is_caught("ImportError"):
+        if module.key not in frame.program.index.lineage(frame.run.key):
+            frame.unknown()
+        return module
+    raised, risks = frame.program.failures(module.key)
+    if raised:
+        frame.fail(raised)
+    if "ImportError" in risks:
+        frame.may_fail("ImportError")
+    frame.run.risks += risks
+    return module
 
-    def _define(self, node: ast.FunctionDef, scope: Scope) -> Value:
-        function = Function(node, scope)
-        value: Value = function
-        for decorator in reversed(node.decorator_list):
-            if (name := _last_name(decorator)) in _METHOD_KINDS:
-                function.kind = name
-            elif self.follows_decorators(scope.key):
-                wrapper = self.evaluate(decorator, scope)
-                if isinstance(wrapper, Generator):
-                    function.within += (wrapper,)
-                elif isinstance(wrapped := self.call(wrapper, [value], {}), Function):
-                    value = wrapped
-        return value
 
-    def _fork(self, ways: list[tuple[list[ast.stmt], Certainty]], scope: Scope) -> None:
-        """Run each alternative from the same state, then merge their variables."""
-        if len(ways) == 1 and ways[0][1] is Certainty.SURE:
-            self.run(ways[0][0], scope)
-            return
-        scopes = [scope]
-        while scope.outer_names and (parent := scopes[-1].parent):
-            scopes.append(parent)
-        before = [dict(one.names) for one in scopes]
-        outcomes, jump = [], None
-        for body, certainty in ways:
-            for one, names in zip(scopes, before, strict=True):
-                one.names = dict(names)
-            try:
-                with self.recorder.at_most(certainty):
-                    self.run(body, scope)
-            except (Jump, Raised) as leaving:
-                if certainty is Certainty.SURE:
-                    raise
-                if isinstance(leaving, Raised):
-                    self.recorder.possible_failures.append(leaving.kind)
-                elif leaving.kind is ast.Return:
-                    self.early_returns.append((leaving.value, certainty))
-                jump = jump if isinstance(jump, Jump) and jump.kind is ast.Return else leaving
+def _class(frame: Frame, node: ast.ClassDef) -> Class:
+    given = expressions.arguments(frame, node.bases, node.keywords)
+    kind = Class(node.name, [one for base in given.positional for one in options_of(base)])
+    scope = Scope(frame.scope.key, frame.scope, kind.names, owner=kind)
+    execute(replace(frame, scope=scope), node.body)
+    calls.escape(frame, *given.keywords.values())
+    return kind
+
+
+def _decorated(
+    frame: Frame, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, subject: Value
+) -> Value:
+    value = subject
+    for decorator in reversed(node.decorator_list):
+        name = _last_name(decorator)
+        if name in _METHOD_KINDS and isinstance(subject, Function):
+            subject.kind = name
+        elif name in _TRANSPARENT:
+            continue
+        elif frame.program.is_of_interest(frame.scope.key):
+            wrapper = expressions.evaluate(frame, decorator)
+            if isinstance(wrapper, Generator) and isinstance(subject, Function):
+                subject.within += (wrapper,)
             else:
-                outcomes.append([one.names for one in scopes])
-        if not outcomes and jump:
-            raise jump
-        for one, *versions in zip(scopes, *reversed(outcomes), strict=True):
-            one.names = _merged(versions, ways[-1][1] is Certainty.SURE)
+                wrapped = calls.call(frame, wrapper, Arguments([value]))
+                value = value if wrapped is UNKNOWN else wrapped
+        elif isinstance(subject, Function):
+            subject.has_escaped = True
+    return value
 
-    def _loop(
-        self, node: ast.For | ast.While, turns: list[Callable[[], None]], scope: Scope
-    ) -> None:
-        for begin in turns:
-            begin()
-            try:
-                self.run(node.body, scope)
-            except Jump as jump:
-                if jump.kind is ast.Break:
-                    return
-                if jump.kind is not ast.Continue:
-                    raise
-        self.run(node.orelse, scope)
 
-    def guarded(self, names: set[str], work: Callable[[], None]) -> None:
-        self.recorder.handlers.append(names)
+def _loop(
+    frame: Frame,
+    node: ast.For | ast.AsyncFor | ast.While,
+    turns: Sequence[Item],
+    begin: Callable[[Value], object],
+) -> None:
+    run, start = frame.run, len(frame.run.exits)
+
+    def turn(value: Value) -> Value:
+        first = len(run.exits)
         try:
-            work()
-        finally:
-            self.recorder.handlers.pop()
-
-    def _try(self, node: ast.Try | ast.TryStar, scope: Scope) -> None:
-        handlers = [(_exception_names(handler.type), handler.body) for handler in node.handlers]
-        failures = self.recorder.possible_failures
-        known = len(failures)
-
-        def if_a_package_is_absent() -> list[tuple[list[ast.stmt], Certainty]]:
-            # Whether a package outside the inputs is installed, the inputs cannot tell.
-            ways = [
-                (body, Certainty.MAYBE)
-                for names, body in handlers
-                if any(catches(names, kind) for kind in failures[known:])
-            ]
-            if ways:
-                del failures[known:]
-            return [way for way in ways if not isinstance(way[0][-1], ast.Raise)]
-
-        try:
-            caught = {name for names, _ in handlers for name in names}
-            self.guarded(caught, partial(self.run, node.body, scope))
-        except Raised as raised:
-            body = next((body for names, body in handlers if catches(names, raised.kind)), None)
-            if body is None:
-                raise
-            self.run(body, scope)
+            begin(value)
+            execute(frame, node.body)
         except Jump as jump:
-            if not (ways := if_a_package_is_absent()):
+            if jump.kind is not Leaving.CONTINUE:
                 raise
-            if jump.kind is ast.Return:
-                self.early_returns.append((jump.value, Certainty.MAYBE))
-            self._fork(ways, scope)
-        else:
-            ways = if_a_package_is_absent()
-            self._fork([*ways, (node.orelse, Certainty.MAYBE if ways else Certainty.SURE)], scope)
         finally:
-            self.run(node.finalbody, scope)
+            frame.absorb(first, Leaving.CONTINUE)
+        return None
 
-    def _with(self, items: list[ast.withitem], body: list[ast.stmt], scope: Scope) -> None:
-        if not items:
-            self.run(body, scope)
+    try:
+        for value, uncertainty in turns:
+            ways = [Way(partial(turn, value), uncertainty)]
+            if uncertainty:
+                ways.append(Way(lambda: None, None if uncertainty.variable else uncertainty))
+            written = len(run.log)
+            frame.fork(ways)
+            if uncertainty and value is UNKNOWN and frame.program.is_of_interest(frame.scope.key):
+                # Any number of turns may follow, each from what the last one left.
+                for names, key, old, was_bound in run.log[written:]:
+                    if was_bound and names.get(key) != old:
+                        run.weaken(names, key)
+                frame.fork(ways)
+        execute(frame, node.orelse)
+    except Jump as jump:
+        if jump.kind is not Leaving.BREAK:
+            raise
+    finally:
+        frame.absorb(start, Leaving.BREAK)
+
+
+def _while(frame: Frame, node: ast.While) -> None:
+    enters = truth(expressions.evaluate(frame, node.test))
+    turns = [] if enters is False else [Item(UNKNOWN, frame.uncertain())]
+    if enters is True:
+        turns.insert(0, Item(None))
+    _loop(frame, node, turns, lambda _: expressions.evaluate(frame, node.test))
+
+
+def finish(frame: Frame, body: Callable[[], object], cleanup: Callable[[], object]) -> None:
+    """`cleanup` runs however `body` is left, so no early exit makes it uncertain."""
+    run, start = frame.run, len(frame.run.exits)
+    jump = None
+    try:
+        body()
+    except Jump as leaving:
+        jump = leaving
+    pending, run.exits[start:] = run.exits[start:], []
+    try:
+        cleanup()
+    finally:
+        run.exits += pending
+    if jump:
+        raise jump
+
+
+def _try(
+    frame: Frame,
+    body: Callable[[], object],
+    handlers: Sequence[tuple[set[str], Sequence[ast.stmt]]],
+    otherwise: Sequence[ast.stmt] = (),
+) -> None:
+    run, caught = frame.run, {name for names, _ in handlers for name in names}
+    first_exit, first_risk, jump = len(run.exits), len(run.risks), None
+    run.handlers.append(caught)
+    try:
+        body()
+    except Jump as leaving:
+        jump = leaving
+    finally:
+        run.handlers.pop()
+    if caught:
+        frame.absorb(first_exit, Leaving.RAISE, caught)
+    raised = str(jump.value) if jump and jump.kind is Leaving.RAISE else ""
+    risks = {*run.risks[first_risk:], raised} - {""}
+    run.risks[first_risk:] = [kind for kind in risks if not catches(caught, kind)]
+
+    def go_on() -> Value:
+        if jump:
+            raise jump
+        return execute(frame, otherwise)
+
+    sure = next((code for names, code in handlers if raised and catches(names, raised)), None)
+    # The bases of the project's own exceptions are not known.
+    is_open = any(kind not in vars(builtins) for kind in risks)
+    possible = [
+        code
+        for names, code in handlers
+        if code is not sure and (is_open or any(catches(names, kind) for kind in risks))
+    ]
+    ways = [Way(partial(execute, frame, code), frame.uncertain()) for code in possible]
+    usual = go_on if sure is None else partial(execute, frame, sure)
+    is_likely = any(catches(caught, kind) for kind in risks - {ANY_ERROR, raised})
+    frame.fork([Way(usual, frame.uncertain() if ways and is_likely else None), *ways])
+    for exit in run.exits[first_exit:] if "ImportError" in risks else ():
+        if exit.jump is jump:  # with only the inputs installed, the body does not get this far
+            exit.rest = None
+
+
+def _with(frame: Frame, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:
+    if not items:
+        execute(frame, body)
+        return
+    first = items[0]
+
+    def inside(value: Value) -> None:
+        if first.optional_vars:
+            assign(frame, first.optional_vars, value)
+        _with(frame, items[1:], body)
+
+    manager = first.context_expr
+    if isinstance(manager, ast.Call) and _last_name(manager) == "suppress":
+        names = {name for argument in manager.args for name in _exception_names(argument)}
+        _try(frame, partial(inside, None), [(names, [])])
+    else:
+        calls.enter(frame, expressions.evaluate(frame, manager), inside)
+
+
+def _match(frame: Frame, node: ast.Match) -> None:
+    subject = expressions.evaluate(frame, node.subject)
+    ways: list[Way] = []
+
+    def chosen(case: ast.match_case) -> Value:
+        for part in ast.walk(case.pattern):
+            if name := getattr(part, "name", None) or getattr(part, "rest", None):
+                calls.escape(frame, subject)
+                objects.bind(frame, name, subject if part is case.pattern else UNKNOWN)
+        expressions.evaluate(frame, case.guard)
+        return execute(frame, case.body)
+
+    for case in node.cases:
+        fits = _fits(frame, case.pattern, subject)
+        if fits is True and not case.guard:
+            frame.fork([*ways, Way(partial(chosen, case), frame.uncertain() if ways else None)])
             return
-        first = items[0]
-
-        def inside(value: Value) -> None:
-            if first.optional_vars:
-                self.assign(first.optional_vars, value, scope)
-            self._with(items[1:], body, scope)
-
-        call = first.context_expr
-        if isinstance(call, ast.Call) and _last_name(call.func) == "suppress":
-            names = {name for arg in call.args for name in _exception_names(arg)}
-            try:
-                self.guarded(names, partial(inside, None))
-            except Raised as raised:
-                if not catches(names, raised.kind):
-                    raise
-        else:
-            self.enter(self.evaluate(call, scope), inside)
-
-    def _match(self, node: ast.Match, scope: Scope) -> None:
-        subject = self.evaluate(node.subject, scope)
-        ways: list[tuple[list[ast.stmt], Certainty]] = []
-        for case in node.cases:
-            fits = self._fits(case.pattern, subject, scope)
-            if fits is True and not case.guard:
-                self._fork([*ways, (case.body, Certainty(bool(ways)))], scope)
-                return
-            if fits is not False:
-                ways.append((case.body, Certainty.MAYBE))
-        self._fork([*ways, ([], Certainty.MAYBE)], scope)
-
-    def _fits(self, pattern: ast.pattern, subject: Value, scope: Scope) -> Value:
-        match pattern:
-            case ast.MatchAs(pattern=None):
-                return True
-            case ast.MatchValue():
-                return lift(operators.compare, ast.Eq, subject, self.evaluate(pattern.value, scope))
-            case ast.MatchOr():
-                fits = [self._fits(option, subject, scope) for option in pattern.patterns]
-                return True in fits or either(fits)
-        return UNKNOWN
+        if fits is not False:
+            ways.append(Way(partial(chosen, case), frame.uncertain()))
+    frame.fork([*ways, Way(lambda: None, frame.uncertain() if ways else None)])
 
 
-def _merged(versions: list[dict[str, Value]], settled: bool) -> dict[str, Value]:
-    merged = versions[0]
-    for names in versions[1:]:
-        for name, value in names.items():
-            if merged.setdefault(name, value) is not value:
-                merged[name] = either([merged[name], value], settled)
-    return merged
+def _fits(frame: Frame, pattern: ast.pattern, subject: Value) -> Value:
+    match pattern:
+        case ast.MatchAs(pattern=None):
+            return True
+        case ast.MatchValue():
+            value = expressions.evaluate(frame, pattern.value)
+            return lift(partial(operators.compare, ast.Eq), subject, value)
+        case ast.MatchOr():
+            fits = [_fits(frame, option, subject) for option in pattern.patterns]
+            return True in fits or either(fits)
+    return UNKNOWN
+
+
+def run_text(frame: Frame, tree: ast.Module) -> None:
+    """The statements of an `exec`, which all count as the line that holds it."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.expr | ast.stmt):
+            node.lineno = node.end_lineno = frame.line
+    with suppress(Jump):
+        execute(frame, tree.body)
 
 
 def _last_name(node: ast.expr | None) -> str:
+    if isinstance(node, ast.Call):
+        return _last_name(node.func)
     if isinstance(node, ast.Attribute):
         return node.attr
     return node.id if isinstance(node, ast.Name) else ""

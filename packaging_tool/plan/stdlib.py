@@ -4,47 +4,62 @@ import posixpath
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from ..inputs.model import SITE
+from ..inputs.model import PREFIX, SITE
 from .modules import WILDCARD, ModuleIndex
-from .operators import exists
-from .values import UNKNOWN, Instance, Module, Value, either, is_plain, text_of
+from .operators import exists, listing
+from .values import (
+    UNKNOWN,
+    Instance,
+    Item,
+    Items,
+    Module,
+    Table,
+    Value,
+    either,
+    is_known,
+    items_of,
+    text_of,
+)
 
 _RTLD = {"LOCAL": 0, "LAZY": 1, "NOW": 2, "NOLOAD": 4, "DEEPBIND": 8, "GLOBAL": 0x100}
-_PREFIX = SITE.rsplit("/", 3)[0]
 # What portable code tests for, and Linux does not have.
 ABSENT = {
     *("os.add_dll_directory", "ctypes.WinDLL", "ctypes.windll", "sys.getwindowsversion"),
     *("sys.frozen", "sys._MEIPASS", "winreg", "msvcrt", "_winapi", "nt", "DLFCN", "dl"),
 }
-
-
-def constants(python: tuple[int, int]) -> dict[str, Value]:
-    return {
-        **{
-            f"{owner}.RTLD_{name}": value
-            for name, value in (_RTLD | {"NODELETE": 0x1000}).items()
-            for owner in ("os", "posix", "cffi.FFI")
-        },
-        **{
-            f"{owner}.RTLD_{name}": _RTLD[name]
-            for name in ("LOCAL", "GLOBAL")
-            for owner in ("ctypes", "_ctypes")
-        },
-        "ctypes.DEFAULT_MODE": 0,
-        "os.name": "posix",
-        "os.sep": "/",
-        "os.path.sep": "/",
-        "os.pardir": "..",
-        "os.path.pardir": "..",
-        "sys.platform": "linux",
-        "sys.prefix": _PREFIX,
-        "sys.exec_prefix": _PREFIX,
-        "sys.version_info": (*python, 0),
-        "sys.version_info.major": python[0],
-        "sys.version_info.minor": python[1],
-        "typing.TYPE_CHECKING": False,
-        "typing_extensions.TYPE_CHECKING": False,
-    }
+# Set nearly everywhere, so that a test of one is no opt-in.
+COMMON_VARIABLES = {
+    *("HOME", "PATH", "USER", "LANG", "PWD", "SHELL", "TERM", "LOGNAME", "HOSTNAME", "SHLVL"),
+    *("TMPDIR", "DISPLAY", "CI", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LC_CTYPE"),
+}
+# These only look at what they are given.
+HARMLESS = {
+    *("isinstance", "issubclass", "print", "repr", "id", "callable", "dir", "hash", "type"),
+    *("functools.wraps", "typing.cast", "warnings.warn", "typing.Optional", "typing.Union"),
+}
+CONSTANTS: dict[str, Value] = {
+    **{
+        f"{owner}.RTLD_{name}": value
+        for name, value in (_RTLD | {"NODELETE": 0x1000}).items()
+        for owner in ("os", "posix", "cffi.FFI")
+    },
+    **{
+        f"{owner}.RTLD_{name}": _RTLD[name]
+        for name in ("LOCAL", "GLOBAL")
+        for owner in ("ctypes", "_ctypes")
+    },
+    "ctypes.DEFAULT_MODE": 0,
+    "os.name": "posix",
+    "os.sep": "/",
+    "os.path.sep": "/",
+    "os.pardir": "..",
+    "os.path.pardir": "..",
+    "sys.platform": "linux",
+    "sys.prefix": PREFIX,
+    "sys.exec_prefix": PREFIX,
+    "typing.TYPE_CHECKING": False,
+    "typing_extensions.TYPE_CHECKING": False,
+}
 
 
 def functions(index: ModuleIndex) -> dict[str, Callable[..., Value]]:
@@ -57,61 +72,106 @@ def functions(index: ModuleIndex) -> dict[str, Callable[..., Value]]:
     def resource(package: Value, name: Value) -> PurePosixPath:
         return folder_of(package) / text_of(name)
 
-    def list_folder(folder: Value) -> Value:
-        if WILDCARD in text_of(folder):
+    def find_spec(name: Value) -> Value:
+        key = index.find(text_of(name)) if is_known(name) else None
+        if key is None:
             return UNKNOWN
-        return [posixpath.basename(path) for path in index.glob(f"{folder}/*")]
+        return specification(index, key) if key in index else None
 
-    def find_spec(name: str) -> Value:
-        key = index.find(name)
-        if key is None or key not in index:
-            return UNKNOWN if key is None else None
-        origin = index.sources.get(key) or index.extensions.get(key)
-        folders = [f"{SITE}/{key}"]
-        return Instance(None, {"origin": f"{SITE}/{origin}", "submodule_search_locations": folders})
+    def file_of(module: Value) -> Value:
+        return index.path(module.key) if isinstance(module, Module) else UNKNOWN
 
     def on_text(function: Callable[..., Value]) -> Callable[..., Value]:
-        return lambda *args: function(*map(text_of, args))
+        return lambda *arguments: function(*map(text_of, arguments))
 
     def each(names: str, function: Callable[..., Value]) -> dict[str, Callable[..., Value]]:
         return dict.fromkeys(names.split(), function)
+
+    def installed(name: Value) -> Value:
+        return SITE if name in ("platlib", "purelib") else UNKNOWN
 
     return {
         **each("os.path.abspath os.path.realpath os.path.normpath", on_text(posixpath.normpath)),
         **each("os.path.exists os.path.isfile os.path.isdir", lambda path: exists(index, path)),
         **each("pathlib.Path pathlib.PurePath pathlib.PosixPath", on_text(PurePosixPath)),
         **each("str os.fspath os.fsencode os.fsdecode os.path.expanduser", text_of),
-        **each("os.getenv os.environ.get", _environment_variable),
-        **each("glob.glob glob.iglob", lambda pattern: list(index.glob(text_of(pattern)))),
+        **each("glob.glob glob.iglob", lambda pattern: listing(index, text_of(pattern), str)),
         **each("importlib.resources.files importlib_resources.files", folder_of),
         **each("importlib.resources.path pkg_resources.resource_filename", resource),
-        **each("importlib.resources.as_file contextlib.nullcontext iter", lambda value: value),
-        **each("list tuple", _sequence),
+        **each("importlib.resources.as_file importlib_resources.as_file", lambda value: value),
+        **each("contextlib.nullcontext", lambda value=None: value),
+        **each("list tuple set frozenset iter", _copied),
         "os.path.join": on_text(posixpath.join),
         "os.path.dirname": lambda path: posixpath.dirname(text_of(path)) or WILDCARD,
         "os.path.basename": on_text(posixpath.basename),
-        "os.path.split": on_text(posixpath.split),
-        "os.path.splitext": on_text(posixpath.splitext),
-        "os.listdir": list_folder,
+        "os.path.split": lambda path: items_of(posixpath.split(text_of(path))),
+        "os.path.splitext": lambda path: items_of(posixpath.splitext(text_of(path))),
+        "os.listdir": lambda folder: listing(index, f"{text_of(folder)}/*", posixpath.basename),
         "importlib.util.find_spec": find_spec,
+        "inspect.getfile": file_of,
         "platform.system": lambda: "Linux",
         "platform.python_implementation": lambda: "CPython",
-        "site.getsitepackages": lambda: [SITE],
-        "sysconfig.get_path": lambda name: {"platlib": SITE, "purelib": SITE}[name],
+        "site.getsitepackages": lambda: items_of([SITE]),
+        "sysconfig.get_path": installed,
         "ctypes.util.find_library": lambda name: either([None, f"lib{text_of(name)}.so"]),
-        "int": lambda value, *base: int(value, *base) if is_plain(value) else value,
-        "len": lambda items: len(items if is_plain(items) else _sequence(items)),
-        "next": lambda items, *default: [*_sequence(items), *default][0],
-        "sorted": lambda items: sorted(items) if is_plain(items) else items,
-        "reversed": lambda items: _sequence(items)[::-1],
+        "int": _integer,
+        "len": _length,
+        "sorted": _sorted,
+        "reversed": _reversed,
+        "enumerate": _enumerated,
     }
 
 
-def _environment_variable(_name: Value, default: Value = None) -> Value:
-    return either([default, UNKNOWN], settled=True)
+def specification(index: ModuleIndex, key: str) -> Instance:
+    return Instance(
+        names={
+            "origin": index.path(key),
+            "name": index.name(key),
+            "parent": index.name(index.package_of(key)),
+            "submodule_search_locations": items_of([f"{SITE}/{key}"]),
+        },
+        is_open=True,
+    )
 
 
-def _sequence(items: Value) -> list[Value]:
-    if type(items) not in (list, tuple, dict):
-        raise TypeError
-    return list(items)
+def _integer(value: Value, base: Value = 10) -> Value:
+    if isinstance(value, str) and is_known(value) and isinstance(base, int):
+        return int(value, base)
+    return UNKNOWN if isinstance(value, str) else value
+
+
+def _length(value: Value) -> Value:
+    if isinstance(value, str) and is_known(value):
+        return len(value)
+    items = _copied(value)
+    return len(items.members) if items.is_exact else UNKNOWN
+
+
+def _copied(value: Value = None) -> Items:
+    if isinstance(value, Table):
+        return Items([Item(key) for key in value.names], is_open=value.is_open)
+    if isinstance(value, Items):
+        return Items(list(value.members), is_open=value.is_open)
+    return Items([], is_open=value is not None)
+
+
+def _sorted(value: Value) -> Items:
+    items = _copied(value)
+    if all(isinstance(one, str | PurePosixPath) for one in items.values):
+        items.members.sort(key=lambda member: text_of(member.value))
+    return items
+
+
+def _reversed(value: Value) -> Items:
+    items = _copied(value)
+    items.members.reverse()
+    return items
+
+
+def _enumerated(value: Value) -> Items:
+    items = _copied(value)
+    pairs = [
+        Item(items_of([number if items.is_exact else UNKNOWN, member.value]), member.uncertainty)
+        for number, member in enumerate(items.members)
+    ]
+    return Items(pairs, is_open=items.is_open)

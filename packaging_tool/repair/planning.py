@@ -1,126 +1,154 @@
-"""Find the fewest files to change, by asking the loader model about each choice."""
+"""Choose the files to change from the findings' own bindings, and check the choice in the model."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..findings import Severity
-from ..inputs.environments import Environment
 from ..inputs.model import Binary, Role
+from ..judging import Judgement, judge
 from ..libraries.knowledge import Knowledge
-from ..loader.model import Model
-from ..loader.simulate import exact, simulate
-from ..plan.steps import Import, Load
-from ..rules.clash import Clash, Context
-from ..rules.engine import judge
-from .seals import Seal, seal_against
+from ..rules.clash import Clash, Repair
+from ..rules.engine import Verdict
+from ..scenarios.simulator import Simulator
+from ..steps import Step
+from .renaming import Renaming, renaming_for
+from .visibility import VisibilityChange, change_against
 
-# What changing symbols can do something about.
-_SEALABLE = (
-    "registered-twice",
-    "mixed-copies",
-    "shared-unique",
-    "captured-library",
-    "exported-copy",
-)
-_MOST_CANDIDATES = 6
-
-Seals = dict[Binary, Seal]
-# The severity that a clash counts with; None if the user ignores it.
-Rating = Callable[[Clash, Environment], Severity | None]
+Changes = dict[Binary, VisibilityChange]
+# The severity that a verdict counts with; None if the user ignores it.
+Rating = Callable[[Verdict], Severity | None]
 
 
-@dataclass(frozen=True)
-class Repair:
-    environment: Environment
-    seals: list[Seal]
-    remaining: list[Clash]  # errors that no sealing ends
+@dataclass
+class Plan:
+    """The repair of one installation."""
+
+    judgement: Judgement  # of the unchanged inputs
+    changes: list[VisibilityChange] = field(default_factory=list)
+    renamings: list[Renaming] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    remaining: list[Verdict] = field(default_factory=list)  # errors that none of this ends
+
+
+class _Knot(NamedTuple):
+    """Two files that must be kept apart, or one that must hide its copy."""
+
+    ends: tuple[Binary, ...]  # those of them that a change could be made in, the victim first
+    files: tuple[Binary, ...]
+    clash: Clash
 
 
 class Planner:
+    """Plans in rounds, each of which takes on all findings and costs one look at the model."""
+
     def __init__(
-        self, model: Model, sequence: Sequence[Import | Load], rate: Rating, goal: Severity
+        self,
+        simulator: Simulator,
+        knowledge: Knowledge,
+        sequence: Sequence[Step],
+        rate: Rating,
+        goal: Severity,
     ) -> None:
-        self._model = simulate(exact(model), sequence)
-        self._sequence, self._rate, self._goal = sequence, rate, goal
-        self._knowledge = Knowledge()
+        self._simulator, self._knowledge, self._sequence = simulator, knowledge, sequence
+        self._rate, self._goal = rate, goal
+        self._unchanged = judge(simulator, knowledge, sequence)
+        self._originals: dict[Binary, Binary] = {}
 
-    def plan(self) -> Repair:
-        seals: Seals = {}
-        clashes = self._clashes(seals)
-        while better := self._improve(seals, clashes):
-            seals, clashes = better
-        # A later choice can make an earlier one needless.
-        for file in list(seals)[:-1]:
-            fewer = {other: seal for other, seal in seals.items() if other is not file}
-            if self._weight(without := self._clashes(fewer)) <= self._weight(clashes):
-                seals, clashes = fewer, without
-        errors = [clash for clash in clashes if clash.severity is Severity.ERROR]
-        return Repair(self._model.environment, list(seals.values()), errors)
+    def plan(self) -> Plan:
+        plan, changes = Plan(self._unchanged), Changes()
+        verdicts = self._that_count(self._unchanged)
+        for rule, clash in verdicts:
+            if rule.repair is Repair.RENAME_LIBRARY:
+                renaming, refusals = renaming_for(self._unchanged.context.scenarios, clash)
+                if renaming:
+                    plan.renamings.append(renaming)
+                else:
+                    plan.refusals += refusals
+        if plan.renamings:  # which changes what is loaded, so the rest is planned on the result
+            return plan
+        while better := self._improve(changes, verdicts):
+            changes, verdicts = better
+        plan.changes = list(changes.values())
+        plan.remaining = [one for one in verdicts if one.clash.severity is Severity.ERROR]
+        return plan
 
-    def _clashes(self, seals: Seals) -> list[Clash]:
-        """With the seals applied, but in terms of the original files."""
-        changes = {file: seal.applied for file, seal in seals.items()}
-        originals = {changed: file for file, changed in changes.items()}
-        for changed, file in originals.items():
-            self._knowledge.same_code(changed, file)
-        environment = self._model.environment.with_replaced(changes)
-        model = simulate(exact(self._model, environment), self._sequence) if seals else self._model
+    def _that_count(self, judgement: Judgement) -> list[Verdict]:
+        rated = ((verdict, self._rate(verdict)) for verdict in judgement.verdicts)
         return [
-            replace(
-                clash,
-                severity=severity,
-                files={originals.get(f, f): e for f, e in clash.files.items()},
-            )
-            for clash in judge(Context(model, self._knowledge))
-            if (severity := self._rate(clash, environment)) and severity is not Severity.NOTE
+            Verdict(rule, replace(clash, severity=severity))
+            for (rule, clash), severity in rated
+            if severity and severity.rank >= self._goal.rank
         ]
 
-    def _weight(self, clashes: list[Clash], mildest: Severity | None = None) -> tuple[int, ...]:
-        levels = [one for one in reversed(Severity) if one.rank >= (mildest or self._goal).rank]
-        return tuple(sum(len(c.files) for c in clashes if c.severity is one) for one in levels)
-
-    def _improve(self, seals: Seals, clashes: list[Clash]) -> tuple[Seals, list[Clash]] | None:
-        for clash in clashes:
-            if clash.severity.rank < self._goal.rank or clash.rule not in _SEALABLE:
-                continue
-            options = list(self._options(clash, clashes))
-            for attempts in ([[seal] for seal in options], [options] * (len(options) > 1)):
-                trials = [_extended(seals, attempt) for attempt in attempts]
-                results = [(trial, self._clashes(trial)) for trial in trials]
-                results = [one for one in results if self._weight(one[1]) < self._weight(clashes)]
-                if results:
-                    return min(results, key=lambda one: self._merit(*one))
+    def _improve(
+        self, changes: Changes, verdicts: list[Verdict]
+    ) -> tuple[Changes, list[Verdict]] | None:
+        knots = [
+            knot
+            for rule, clash in verdicts
+            if rule.repair is Repair.HIDE_SYMBOLS and clash.through_symbols
+            for knot in self._knots(clash)
+            if knot.ends
+        ]
+        every = {file for knot in knots for file in knot.ends}
+        fewest = _cover(knots)
+        for files in dict.fromkeys(map(frozenset, (fewest, every - fewest, every))):
+            trial = dict(changes)
+            for file in sorted(files, key=lambda file: file.name):
+                if change := self._change(file, knots):
+                    trial[file] = changes.get(file, change) | change
+            if trial != changes and _weight(after := self._try(trial)) < _weight(verdicts):
+                return trial, after
         return None
 
-    def _merit(self, seals: Seals, clashes: list[Clash]) -> tuple[object, ...]:
-        return (
-            self._weight(clashes),
-            len(seals),
-            self._weight(clashes, Severity.WARNING),
-            sum(file.elf.is_program for file in seals),
-            sum(len(seal.protected) for seal in seals.values()),
-            sum(file.elf.size for file in seals),
-        )
+    def _knots(self, clash: Clash) -> Iterator[_Knot]:
+        original = self._originals.get
+        for source, symbol, target in clash.hops:
+            files = original(source, source), original(target, target)
+            # Hiding a file's own symbols does not change what it imports.
+            ends = files if symbol in source.symbols.exports else files[1:]
+            is_rival = clash.scenario and source in clash.scenario.process.global_scope
+            if is_rival and len(clash.files) > 2 and ends == files and _can_change(files[0]):
+                ends = files[:1]  # were the interposer hidden, this file would take its place
+            yield _Knot(tuple(filter(_can_change, ends)), files, clash)
+        for file in () if clash.hops else clash.files:
+            alone = (original(file, file),)
+            yield _Knot(tuple(filter(_can_change, alone)), alone, clash)
 
-    def _options(self, clash: Clash, clashes: list[Clash]) -> Iterator[Seal]:
-        files = [file for file in clash.files if file.source.wheel and file.role is Role.MAIN]
-        for file in reversed(files[:_MOST_CANDIDATES]):
-            # One rewrite may as well serve all of the file's clashes.
-            related = [
-                one
-                for one in clashes
-                if file in one.files
-                and one.rule in _SEALABLE
-                and one.severity.rank >= self._goal.rank
-            ]
-            seal = Seal(file, frozenset(), frozenset(), frozenset())
-            for one in related:
-                seal |= seal_against(
-                    self._model, file, [f for f in one.files if f is not file], one
-                )
-            if seal.local or seal.protected:
-                yield seal
+    def _change(self, file: Binary, knots: list[_Knot]) -> VisibilityChange:
+        """One rewrite may as well serve all of the file's clashes."""
+        related = [knot for knot in knots if file in knot.files]
+        others = {other for knot in related for other in knot.files} - {file}
+        clashes = dict.fromkeys(knot.clash for knot in related)
+        return change_against(self._unchanged.context.scenarios, file, others, clashes)
+
+    def _try(self, changes: Changes) -> list[Verdict]:
+        replacements = {file: change.applied for file, change in changes.items()}
+        for file, changed in replacements.items():
+            self._originals[changed] = file
+            self._knowledge.same_code(changed, file)
+        simulator = self._simulator.on(self._simulator.environment.with_replaced(replacements))
+        return self._that_count(judge(simulator, self._knowledge, self._sequence))
 
 
-def _extended(seals: Seals, more: list[Seal]) -> Seals:
-    return seals | {one.file: seals[one.file] | one if one.file in seals else one for one in more}
+def _can_change(file: Binary) -> bool:
+    return bool(file.source.wheel) and file.role is Role.MAIN
+
+
+def _cover(knots: list[_Knot]) -> set[Binary]:
+    """Few files that touch every knot: those in most knots, then libraries, then victims."""
+    chosen = {knot.ends[0] for knot in knots if len(knot.ends) == 1}
+    counts = Counter(file for knot in knots for file in knot.ends)
+    for knot in sorted(knots, key=lambda knot: -max(counts[file] for file in knot.ends)):
+        if chosen.isdisjoint(knot.ends):
+            chosen.add(min(knot.ends, key=lambda file: (-counts[file], file.elf.is_program)))
+    return chosen
+
+
+def _weight(verdicts: list[Verdict]) -> tuple[int, ...]:
+    return tuple(
+        sum(len(clash.files) for _, clash in verdicts if clash.severity is severity)
+        for severity in reversed(Severity)
+    )

@@ -1,16 +1,20 @@
-"""Copy a wheel with some members replaced, and a true RECORD."""
+"""Copy a wheel with some members replaced, and a true RECORD. The rest is not recompressed."""
 
 import base64
 import csv
+import functools
 import hashlib
 import io
 import re
 import zipfile
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import IO, BinaryIO, NamedTuple
+
+from isal import isal_zlib
 
 from ..errors import InputError
+from ..inputs.members import CorruptMemberError, chunks, stored_bytes, verified
 from ..inputs.model import Progress
 from ..inputs.wheel import installed_name
 
@@ -18,63 +22,104 @@ _RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
 _CHUNK = 1 << 20
 
 
+class Replacement(NamedTuple):
+    """A member's new content, and its file name afterwards."""
+
+    path: Path
+    file_name: str
+
+
 def copy_wheel(
-    source: Path, target: Path, replacements: Mapping[str, Path], progress: Progress
+    source: Path, target: Path, replacements: Mapping[str, Replacement], progress: Progress
 ) -> None:
     """`replacements` are by installed location."""
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        members = old.infolist()
-        record = next((one for one in members if _RECORD.fullmatch(one.filename)), None)
+    with source.open("rb") as old, zipfile.ZipFile(target, "w") as new:
+        with zipfile.ZipFile(old) as archive:
+            members = list(
+                {installed_name(one.filename)[1]: one for one in archive.infolist()}.items()
+            )
+        record = next((one for _, one in members if _RECORD.fullmatch(one.filename)), None)
         if record is None:
             raise InputError(f"{source}: the wheel has no .dist-info/RECORD")
-        total, done = sum(member.file_size for member in members), 0
-
-        def advance(size: int) -> None:
-            nonlocal done
-            done += size
-            progress(f"writing {target.name}", done, total)
-
-        rows = []
         signatures = (f"{record.filename}.jws", f"{record.filename}.p7s")  # no longer true
-        for member in members:
+        rows = []
+        for done, (location, member) in enumerate(members):
+            progress(f"writing {target.name}", done, len(members))
             if member.is_dir():
                 new.writestr(_like(member), b"")
+            elif replacement := replacements.get(location):
+                rows.append(_add_file(new, member, replacement))
             elif member is not record and member.filename not in signatures:
-                replacement = replacements.get(installed_name(member.filename)[1])
                 try:
-                    rows.append(_copy_member(old, new, member, replacement, advance))
-                except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-                    raise InputError(
-                        f"{source}: corrupt member {member.filename}: {error}"
-                    ) from error
+                    rows.append(_copy_member(old, new, member))
+                except CorruptMemberError as error:
+                    problem = f"corrupt member {member.filename}: {error}"
+                    raise InputError(f"{source}: {problem}") from error
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([*rows, (record.filename, "", "")])
         new.writestr(_like(record), text.getvalue())
 
 
-def _like(member: zipfile.ZipInfo) -> zipfile.ZipInfo:
-    entry = zipfile.ZipInfo(member.filename, member.date_time)
+def _like(member: zipfile.ZipInfo, name: str = "") -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name or member.filename, member.date_time)
     entry.external_attr, entry.create_system = member.external_attr, member.create_system
     entry.compress_type = member.compress_type
     return entry
 
 
-def _copy_member(
-    old: zipfile.ZipFile,
-    new: zipfile.ZipFile,
-    member: zipfile.ZipInfo,
-    replacement: Path | None,
-    advance: Callable[[int], None],
-) -> tuple[str, str, str]:
-    entry, digest = _like(member), hashlib.sha256()
-    entry.file_size = size = replacement.stat().st_size if replacement else member.file_size
-    with (
-        replacement.open("rb") if replacement else old.open(member) as source,
-        new.open(entry, "w") as copy,
-    ):
-        while chunk := source.read(_CHUNK):
-            digest.update(chunk)
-            copy.write(chunk)
-            advance(len(chunk))
+def _row(entry: zipfile.ZipInfo, content: Iterable[bytes]) -> tuple[str, str, str]:
+    digest = hashlib.sha256()
+    for chunk in content:
+        digest.update(chunk)
     encoded = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
-    return member.filename, f"sha256={encoded}", str(size)
+    return entry.filename, f"sha256={encoded}", str(entry.file_size)
+
+
+def _copy_member(
+    old: BinaryIO, new: zipfile.ZipFile, member: zipfile.ZipInfo
+) -> tuple[str, str, str]:
+    entry = _like(member)
+    entry.CRC, entry.file_size = member.CRC, member.file_size
+    row = _row(entry, verified(chunks(old, member), member))
+    _append(new, entry, stored_bytes(old, member))
+    return row
+
+
+def _add_file(
+    new: zipfile.ZipFile, member: zipfile.ZipInfo, replacement: Replacement
+) -> tuple[str, str, str]:
+    folder, slash, _ = member.filename.rpartition("/")
+    entry = _like(member, folder + slash + replacement.file_name)
+    entry.compress_type, entry.CRC = zipfile.ZIP_DEFLATED, 0
+    entry.file_size = replacement.path.stat().st_size
+
+    def deflated() -> Iterator[bytes]:
+        stream = isal_zlib.compressobj(isal_zlib.ISAL_BEST_COMPRESSION - 1, wbits=-15)
+        for chunk in _blocks(replacement.path):
+            entry.CRC = isal_zlib.crc32(chunk, entry.CRC)
+            yield stream.compress(chunk)
+        yield stream.flush()
+
+    _append(new, entry, deflated())
+    return _row(entry, _blocks(replacement.path))
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(functools.partial(file.read, _CHUNK), b"")
+
+
+def _append(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, compressed: Iterable[bytes]) -> None:
+    """`zipfile` cannot take bytes that are compressed already, but it can list them."""
+    file: IO[bytes] | None = archive.fp
+    assert file
+    is_large = entry.file_size * 1.05 > zipfile.ZIP64_LIMIT
+    entry.header_offset, entry.compress_size = file.seek(archive.start_dir), 0
+    file.write(entry.FileHeader(is_large))
+    entry.compress_size = sum(map(file.write, compressed))
+    archive.start_dir = file.tell()
+    file.seek(entry.header_offset)
+    file.write(entry.FileHeader(is_large))
+    archive.filelist.append(entry)
+    archive.NameToInfo[entry.filename] = entry
+    file.seek(archive.start_dir)

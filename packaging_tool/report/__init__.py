@@ -1,1 +1,1 @@
-"""One module per output format."""
+"""All wording and layout: findings from facts, and one module for each output format."""

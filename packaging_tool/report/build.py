@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 
-from ..builder.build import Outcome
-from ..builder.statistics import TargetStatistics
+from ..outcomes import Built, TargetStatistics
 from . import hosts, text
 from .escaping import line
 
 
-def outcome_text(outcome: Outcome, colour: bool = False) -> str:
+def outcome_text(outcome: Built, colour: bool = False) -> str:
     parts = [f"{name}: {hosts.as_text(choice)}" for name, choice in outcome.choices.items()]
     parts += ["".join(f"{line(row)}\n" for row in rows) for rows in outcome.duplicates]
     parts += [text.render(outcome.report, colour=colour)] if outcome.report else []

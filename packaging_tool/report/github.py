@@ -1,7 +1,8 @@
 """GitHub Actions annotations. A step shows only ten of each level, so the worst come first."""
 
 from ..findings import Report, Severity
-from . import summary
+from . import processes, summary
+from .checkout import line_of
 from .escaping import line, printable
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
@@ -12,6 +13,13 @@ def render(report: Report) -> str:
     for finding in report.findings:
         text = [finding.message, *summary.details(finding), f"in: {', '.join(finding.inputs)}"]
         message = "%0A".join(printable(part).replace("%", "%25") for part in text)
-        lines.append(f"::{_COMMANDS[finding.severity]} title={finding.rule}::{message}")
+        place = line_of(finding)
+        where = f"file={_property(place.path)},line={place.number}," if place else ""
+        lines.append(f"::{_COMMANDS[finding.severity]} {where}title={finding.rule}::{message}")
+    lines += map(line, [*processes.endings(report), *processes.listing(report, everything=False)])
     lines += map(line, [*summary.without_elf(report), summary.checked(report)])
     return "\n".join(lines) + "\n"
+
+
+def _property(text: str) -> str:
+    return printable(text).replace("%", "%25").replace(":", "%3A").replace(",", "%2C")

@@ -16,6 +16,7 @@ def render(report: Report) -> str:
             "copies": [asdict(copy) for copy in report.copies],
             "findings": [_finding(finding) for finding in report.findings],
             "suppressed": report.suppressed,
+            "processes": [asdict(process) for process in report.processes],
         }
     )
 
@@ -25,7 +26,9 @@ def binding_row(binding: Binding) -> dict[str, str]:
 
 
 def _finding(finding: Finding) -> dict[str, object]:
-    return vars(finding) | {
+    public = {key: value for key, value in vars(finding).items() if not key.startswith("_")}
+    return public | {
+        "origins": [asdict(origin) for origin in finding.origins],
         "bindings": [binding_row(binding) for binding in finding.bindings],
         "confirmation": finding.confirmation and asdict(finding.confirmation),
     }

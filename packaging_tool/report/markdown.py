@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from ..elf.names import demangled
 from ..findings import Finding, Report, Severity
-from ..rules.wording import megabytes
-from . import summary
+from . import processes, summary
 from .escaping import printable
+from .wording import megabytes
 
 _MOST_FILES = 12
 _LONGEST_LABEL = 100
@@ -15,21 +15,38 @@ _LONGEST_LABEL = 100
 
 def render(report: Report) -> str:
     lines = ["## check-dup-symbols", ""]
-    for sentence in (summary.checked(report), *summary.without_elf(report)):
+    recorded = (*processes.endings(report), *processes.listing(report, everything=False))
+    for sentence in (*recorded, summary.checked(report), *summary.without_elf(report)):
         lines += [_text(sentence), ""]
     for finding in report.findings:
-        lines += [f"### {finding.severity}: {finding.rule}", "", _text(finding.message), ""]
-        lines += [*(f"- {_text(line)}" for line in summary.details(finding, _MOST_FILES)), ""]
+        lines += [f"### {finding.severity}: {finding.rule}", "", _prose(finding.message), ""]
+        rows, rest = summary.evidence(finding, everything=False)
+        lines += [f"- {_code(file)}: {_prose(text)}" for file, text in rows]
+        lines += [*(f"- {_prose(text)}" for text in (rest, *summary.advice(finding)) if text), ""]
         if finding.bindings and finding.severity is not Severity.NOTE:
             lines += ["```mermaid", *_picture(finding), "```", ""]
     if report.copies:
         lines += ["| Copy | Version | Exported | Size | File |", "|---|---|--:|--:|---|"]
         lines += [
             f"| {c.library} | {c.version or '?'} | {c.exported:,} | {megabytes(c.file_size)} "
-            f"| {_text(c.file)} |"
+            f"| {_code(c.file)} |"
             for c in report.copies
         ]
     return "\n".join(lines).rstrip() + "\n"
+
+
+def _prose(text: str) -> str:
+    """What stands between backticks is code."""
+    parts = text.split("`")
+    if len(parts) % 2 == 0:
+        return _text(text)
+    return "".join(_code(part) if number % 2 else _text(part) for number, part in enumerate(parts))
+
+
+def _code(text: str) -> str:
+    if re.fullmatch(r"[\w ,.;:'=/*+(){}$-]+", text, re.ASCII):
+        return f"`{text}`"
+    return f"<code>{_text(text)}</code>"
 
 
 def _text(text: str) -> str:
@@ -52,10 +69,8 @@ def _picture(finding: Finding) -> Iterator[str]:
     yield f'  start(["{_label("; ".join(finding.load_order))}"])'
     for file, node in nodes.items():
         yield f'  {node}["{_label(file)}"]'
-        how = re.search(
-            r"loaded RTLD_[A-Z_|]+|needed by|the program", finding.evidence.get(file, "")
-        )
-        yield f'  start -. "{_label(how[0] if how else "loads")}" .-> {node}'
+        how = finding._background.modes.get(file, "loads")
+        yield f'  start -. "{_label(how)}" .-> {node}'
     for binding in finding.bindings:
         if binding.source in nodes and binding.target in nodes:
             symbol = _label(demangled(binding.symbol))

@@ -3,42 +3,56 @@
 from collections.abc import Iterator
 
 from ..findings import Severity
-from ..repair.fixing import Fixed, Request
-from ..repair.version_scripts import HOW_TO_PASS
-from ..rules.wording import count
+from ..outcomes import Change, Fixed
 from . import summary
 from .escaping import line
+from .wording import count
+
+_HOW_TO_PASS = """\
+Pass a script to the link of its file:
+  CMake       target_link_options(TARGET PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/SCRIPT")
+  setuptools  Extension(..., extra_link_args=["-Wl,--version-script=SCRIPT"])
+  Meson       link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'SCRIPT']
+  Bazel       linkopts = ["-Wl,--version-script=$(location SCRIPT)"], additional_linker_inputs = ["SCRIPT"]
+"""  # noqa: E501
 
 
-def as_text(fixed: Fixed, request: Request) -> str:
-    text = "".join(f"{line(row)}\n" for row in _lines(fixed, request))
-    return f"{text}\n{HOW_TO_PASS}" if request.scripts and fixed.written else text
+def as_text(fixed: Fixed, goal: Severity, wrote_scripts: bool, is_dry_run: bool) -> str:
+    rows = _unrepaired(fixed) if fixed.unrepaired else _repaired(fixed, goal, is_dry_run)
+    text = "".join(f"{line(row)}\n" for row in rows)
+    return f"{text}\n{_HOW_TO_PASS}" if wrote_scripts and fixed.written else text
 
 
-def _lines(fixed: Fixed, request: Request) -> Iterator[str]:
+def _unrepaired(fixed: Fixed) -> Iterator[str]:
     for finding in fixed.unrepaired:
         yield f"error[{finding.rule}]: {finding.message}"
         yield from (f"  {row}" for row in summary.details(finding))
         yield ""
-    if fixed.unrepaired:
-        yield (
-            "Cannot repair: hiding symbols does not separate these files, since what they share "
-            "is something that one of them needs from the other. Make the change above in the "
-            "source. Nothing was written."
-        )
-        return
-    for seal in fixed.seals:
-        changes = [f"{count(len(seal.local), 'symbol')} made local"]
-        changes += [f"{len(seal.protected):,} that others need made protected"] * bool(
-            seal.protected
-        )
-        yield f"{seal.file.name} in {seal.file.source.label}: {', '.join(changes)}"
-    if not fixed.seals:
-        hint = " Use --warnings to end warnings too." if request.goal is Severity.ERROR else ""
+    yield from (f"Cannot rename {refusal}." for refusal in fixed.refusals)
+    yield (
+        "Cannot repair: neither hiding symbols nor renaming a library ends this. Make the change "
+        "above in the source. Nothing was written."
+    )
+
+
+def _repaired(fixed: Fixed, goal: Severity, is_dry_run: bool) -> Iterator[str]:
+    for change in fixed.changes:
+        yield f"{change.file} in {change.wheel}: {_described(change)}"
+    if not fixed.changes:
+        hint = " Use --warnings to end warnings too." if goal is Severity.ERROR else ""
         yield f"Nothing to repair.{hint}"
     yield from (f"wrote {path}" for path in fixed.written)
-    if fixed.report:
+    if is_dry_run:
+        yield "This was a dry run: nothing was written."
+    elif fixed.report:
         warnings = sum(finding.severity is Severity.WARNING for finding in fixed.report.findings)
         yield f"The result audits with no errors and {count(warnings, 'warning')}."
-    elif not request.out:
-        yield "This was a dry run: nothing was written."
+
+
+def _described(change: Change) -> str:
+    if change.new_name:
+        return f"renamed to {change.new_name}, also in the files that need it"
+    text = f"{count(change.hidden, 'symbol')} made local"
+    if change.protected:
+        text += f", {change.protected:,} that others need made protected"
+    return text

@@ -4,9 +4,10 @@ import hashlib
 import json
 from urllib.parse import quote
 
-from ..findings import Finding, Report
+from ..findings import Finding, Report, stable_name
 from ..rules import explanation
 from . import summary
+from .checkout import line_of
 from .escaping import as_json, printable
 
 # Brackets would form a link, and braces a placeholder.
@@ -16,7 +17,11 @@ _MESSAGE_ESCAPES = str.maketrans({"\\": r"\\", "[": r"\[", "]": r"\]", "{": "{{"
 def render(report: Report) -> str:
     rules = sorted({finding.rule for finding in report.findings})
     driver = {"name": "packaging-tool", "rules": [_rule(rule) for rule in rules]}
-    results = [_result(finding, rules.index(finding.rule)) for finding in report.findings]
+    # Builds for several Pythons have one alert, and the worst of them comes first.
+    alerts: dict[object, Finding] = {}
+    for finding in report.findings:
+        alerts.setdefault((finding.identity, finding.names), finding)
+    results = [_result(finding, rules.index(finding.rule)) for finding in alerts.values()]
     return as_json(
         {
             "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -28,27 +33,40 @@ def render(report: Report) -> str:
 
 def _rule(rule: str) -> dict[str, object]:
     page = explanation(rule)
+    summary, description = (" ".join(part.split()) for part in page.split("\n\n")[1:3])
     return {
         "id": rule,
-        "shortDescription": {"text": " ".join(page.split("\n\n")[1].split())},
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": f"{summary} {description}"[:1024]},
         "help": {"text": page, "markdown": page},
     }
 
 
+def _fingerprint(finding: Finding) -> str:
+    return hashlib.sha256(json.dumps(finding.identity).encode()).hexdigest()
+
+
 def _result(finding: Finding, rule_index: int) -> dict[str, object]:
     text = "\n".join(map(printable, [finding.message, *summary.details(finding)]))
-    places = finding.files or finding.inputs or ("pyproject.toml",)
-    fingerprint = hashlib.sha256(json.dumps(finding.identity).encode()).hexdigest()
+    places = [_location(stable_name(file)) for file in finding.files]
+    if line := line_of(finding):
+        places.insert(0, _location(*line))
+    first, *others = places or [_location("pyproject.toml")]
+    fingerprint = _fingerprint(finding)
     return {
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": str(finding.severity),
         "message": {"text": text.translate(_MESSAGE_ESCAPES)},
-        "locations": [_location(places[0])],
-        "relatedLocations": [_location(file) | {"id": n} for n, file in enumerate(places[1:], 1)],
-        "partialFingerprints": {"packagingTool/v1": fingerprint},
+        "locations": [first],
+        "relatedLocations": [place | {"id": number} for number, place in enumerate(others, 1)],
+        "partialFingerprints": {
+            "primaryLocationLineHash": f"{fingerprint[:16]}:1",
+            "packagingTool/v1": fingerprint,
+        },
     }
 
 
-def _location(file: str) -> dict[str, object]:
-    return {"physicalLocation": {"artifactLocation": {"uri": quote(file, errors="replace")}}}
+def _location(file: str, line: int = 1) -> dict[str, object]:
+    artifact = {"uri": quote(file, errors="replace")}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line}}}

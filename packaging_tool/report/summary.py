@@ -1,7 +1,13 @@
 """Sentences that the formats for people share."""
 
+import re
+
 from ..findings import Finding, Report, Severity
-from ..rules.wording import count
+from ..rules import incomplete_analysis
+from .wording import count
+
+_MOST_FILES = 4
+_BEFORE_PACKAGES = re.compile(r"(?<![^\s(`])[^\s(`]*/(?:site|dist)-packages/")
 
 
 def checked(report: Report) -> str:
@@ -12,24 +18,64 @@ def checked(report: Report) -> str:
     results = [count(errors, "error"), count(warnings, "warning")]
     if not errors and not warnings:
         results = ["no errors or warnings"]
-    results += [count(notes, "note")] if notes else []
-    results += [f"{report.suppressed:,} suppressed"] if report.suppressed else []
+    if notes:
+        results.append(count(notes, "note"))
+    if report.suppressed:
+        results.append(f"{report.suppressed:,} suppressed")
     files = count(sum(item.elf_files for item in native), "ELF file")
-    return f"Checked {files}{f' in {where}' if native else ''}: {', '.join(results)}."
+    if sources := sum(item.python_files for item in native):
+        files += f" and {count(sources, 'Python file')}"
+    text = f"Checked {files}{f' in {where}' if native else ''}: {', '.join(results)}."
+    if gaps := sum(finding.rule == incomplete_analysis.RULE.name for finding in report.findings):
+        text += f" {count(gaps, 'thing')} could not be read or followed."
+    return text
 
 
 def without_elf(report: Report) -> list[str]:
-    return [f"{item.input} holds no ELF files." for item in report.checked if not item.elf_files]
+    """Pure Python is not worth a line, unless there is nothing else."""
+    if any(item.elf_files for item in report.checked):
+        return []
+    if len(report.checked) == 1:
+        return [f"{report.checked[0].input} holds no ELF files."]
+    return ["The inputs hold no ELF files."]
 
 
-def details(finding: Finding, most_files: int = 8) -> list[str]:
-    """The evidence, the fix and the confirmation, a line each."""
-    shown = list(finding.evidence.items())[:most_files]
-    width = max((len(file) for file, _ in shown if len(file) < 60), default=0)
-    lines = [f"{file:{width}}   {evidence}" for file, evidence in shown]
-    if more := len(finding.evidence) - len(shown):
-        lines.append(f"and {count(more, 'more file')}")
+def shortened(text: str) -> str:
+    """Installed files by their place in site-packages."""
+    return _BEFORE_PACKAGES.sub("", text)
+
+
+def evidence(finding: Finding, everything: bool) -> tuple[list[tuple[str, str]], str]:
+    """The files to show with their evidence, and a line for the rest."""
+    rows = list(finding.evidence.items())
+    if everything or len(rows) <= _MOST_FILES + 1:
+        return rows, ""
+    return rows[:_MOST_FILES], f"and {count(len(rows) - _MOST_FILES, 'more file')}"
+
+
+def advice(finding: Finding, everything: bool = False) -> list[str]:
+    """Where it came from and what to do, a line each."""
+    lines = []
+    for origin in finding.origins if everything else finding.origins[:_MOST_FILES]:
+        place = f" ({origin.location})" if origin.location else ""
+        lines.append(f"origin: {' -> '.join(origin.chain)}{place}")
+    also = finding._background.also
+    if everything:
+        lines += [f"also: {text}" for text in also]
+    elif also:
+        lines.append(f"also: {count(len(also), 'other finding')} with the same cause")
     lines.append(f"fix: {finding.fix}")
+    if finding.safe_order:
+        lines.append(f"until then, this order works: `{'; '.join(finding.safe_order)}`")
     if finding.confirmation:
         lines.append(f"{finding.confirmation.status}: {finding.confirmation.detail}")
     return lines
+
+
+def details(finding: Finding, everything: bool = False) -> list[str]:
+    rows, rest = evidence(finding, everything)
+    if not everything:
+        rows = [(shortened(file), shortened(text)) for file, text in rows]
+    width = max((len(file) for file, _ in rows if len(file) < 60), default=0)
+    lines = [f"{file:{width}}   {text}" for file, text in rows]
+    return [*lines, *filter(None, [rest]), *advice(finding, everything)]

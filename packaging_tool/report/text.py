@@ -1,48 +1,78 @@
 """Findings as a compiler would print them."""
 
+import textwrap
 from collections.abc import Iterator
 
-from ..findings import Report, Severity
-from ..rules.wording import megabytes, some
-from . import summary
+from ..findings import Finding, Report, Severity
+from . import processes, summary
 from .escaping import line
+from .wording import megabytes, some
 
 _COLOURS = {Severity.ERROR: 31, Severity.WARNING: 33, Severity.NOTE: 36}
 
 
-def render(report: Report, notes: bool = False, colour: bool = False) -> str:
-    lines = []
+def render(report: Report, verbose: bool = False, colour: bool = False, width: int = 0) -> str:
+    """With a `width`, lines are wrapped between words."""
+    lines = [row for text in processes.endings(report) for row in (*_wrapped(text, width), "")]
     shown = [
         finding
         for finding in report.findings
-        if notes or finding.severity is not Severity.NOTE or finding.rule == "unused-ignore"
+        if verbose or finding.severity is not Severity.NOTE or finding._background.is_always_shown
     ]
     for finding in shown:
         label = f"{finding.severity}[{finding.rule}]"
-        label = f"\x1b[1;{_COLOURS[finding.severity]}m{label}\x1b[0m" if colour else label
-        lines.append(f"{label}: {line(finding.message)}")
-        details = summary.details(finding)
-        if len(report.checked) > 1 and finding.inputs:
-            details.append(f"in: {', '.join(finding.inputs)}")
-        lines += [*(line(f"  {detail}") for detail in details), ""]
-    if report.copies and (shown or notes):
+        first, *rest = _wrapped(f"{label}: {finding.message}", width)
+        if colour:
+            first = first.replace(label, f"\x1b[1;{_COLOURS[finding.severity]}m{label}\x1b[0m", 1)
+        lines += [first, *rest]
+        for detail in (*summary.details(finding, verbose), *_whose(finding, report, verbose)):
+            lines += _wrapped(f"  {detail}", width)
+        lines.append("")
+    if report.copies and (shown or verbose):
         lines += [*map(line, _table(report)), ""]
+    lines += map(line, processes.listing(report, verbose))
     lines += map(line, summary.without_elf(report))
     if report.findings or any(item.elf_files for item in report.checked):
         hint = " Use --verbose to see notes." if len(shown) < len(report.findings) else ""
-        lines.append(line(summary.checked(report)) + hint)
-    if report.copies and not shown and not notes:
+        lines += _wrapped(summary.checked(report) + hint, width)
+    if report.copies and not shown and not verbose:
         holders: dict[str, dict[str, None]] = {}
         for copy in report.copies:
             holders.setdefault(f"{copy.library} {copy.version or '?'}", {})[copy.file] = None
         copies = (f"{library} in {some(list(files))}" for library, files in holders.items())
-        lines.append(line(f"Copies: {'; '.join(copies)}."))
+        lines += _wrapped(summary.shortened(f"Copies: {'; '.join(copies)}."), width)
     return "\n".join(lines) + "\n"
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    if not width:
+        return [line(text)]
+    parts = textwrap.wrap(
+        line(text),
+        width,
+        subsequent_indent="      ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return list(map(line, parts))
+
+
+def _whose(finding: Finding, report: Report, verbose: bool) -> list[str]:
+    names = finding._background.releases
+    if len(report.checked) > 1 and (verbose or not names):
+        names = finding.inputs
+    return [f"in: {', '.join(names)}"] if names else []
 
 
 def _table(report: Report) -> Iterator[str]:
     rows = [
-        (c.library, c.version or "?", f"{c.exported:,}", megabytes(c.file_size), c.file)
+        (
+            c.library,
+            c.version or "?",
+            f"{c.exported:,}",
+            megabytes(c.file_size),
+            summary.shortened(c.file),
+        )
         for c in report.copies
     ]
     rows = [("copy", "version", "exported", "size", "file"), *dict.fromkeys(rows)]

@@ -1,83 +1,55 @@
-"""What a rule is given, and what it reports."""
+"""What a rule is, and what it reports."""
 
-import functools
-from collections.abc import Hashable, Iterator, Sequence
+import enum
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library
-from ..libraries.copies import LibraryCopy
-from ..libraries.knowledge import Knowledge
-from ..libraries.routes import Hop, Routes
-from ..loader.model import Model
-from ..loader.process import Link
-from ..loader.scenario import Scenario
+from ..libraries.routes import Hop
+from ..scenarios.scenario import Scenario
+from .context import Context
 
 
-@dataclass(eq=False)
-class Context:
-    model: Model
-    knowledge: Knowledge
-    required: Sequence[str] = ()
-    routes: Routes = field(default_factory=Routes)
+class Repair(enum.Enum):
+    """What `fix` can do about a rule's findings."""
 
-    @property
-    def files(self) -> tuple[Binary, ...]:
-        return self.model.environment.binaries
-
-    @functools.cached_property
-    def scenarios(self) -> list[Scenario]:
-        """Surest and shortest first, so that a clash is told by its simplest cause."""
-        return sorted(self.model.scenarios, key=lambda one: one.effort)
-
-    def links(self) -> Iterator[tuple[Scenario, Link]]:
-        """Each different way in which a file binds, with a scenario that has it."""
-        seen = set()
-        for scenario in self.scenarios:
-            for link in scenario.fresh:
-                if (key := (link.bindings, link.needs)) not in seen:
-                    seen.add(key)
-                    yield scenario, link
-
-    def copies(self) -> Iterator[LibraryCopy]:
-        for file in self.files:
-            yield from self.knowledge.copies(file).values()
-
-    @functools.cached_property
-    def namesakes(self) -> dict[str, list[Binary]]:
-        """The files with each SONAME."""
-        files: dict[str, list[Binary]] = {}
-        for file in self.files:
-            if file.elf.soname:
-                files.setdefault(file.elf.soname, []).append(file)
-        return files
-
-    def are_different_builds(
-        self, one: Binary, other: Binary, library: Library | None, objects: list[str]
-    ) -> bool:
-        """A library that several wheels bundle is loaded once, and belongs to each of them."""
-
-        def twins(file: Binary) -> list[Binary]:
-            rest = (twin for twin in self.namesakes.get(file.elf.soname, ()) if twin is not file)
-            return [file, *(twin for twin in rest if self.knowledge.identical(twin.elf, file.elf))]
-
-        differ = self.knowledge.are_different_builds
-        return all(differ(a, b, library, objects) for a in twins(one) for b in twins(other))
-
-    def loaded_as(self, scenario: Scenario, file: Binary, library: Library | None = None) -> str:
-        return self.knowledge.describe(file, library) + scenario.how_loaded(file)
+    NOTHING = enum.auto()
+    HIDE_SYMBOLS = enum.auto()
+    RENAME_LIBRARY = enum.auto()
 
 
 @dataclass(frozen=True, eq=False)
 class Clash:
+    """One thing that a rule found, as facts."""
+
     severity: Severity
-    message: str
-    fix: str
-    files: dict[Binary, str]  # each with its evidence
+    headline: Fact
+    fix: Fact
+    files: dict[Binary, Fact] = field(default_factory=dict)  # each with its evidence
     cause: Hashable = None  # clashes of one rule and cause become one finding
     names: Sequence[str] = ()
     library: Library | None = None
     scenario: Scenario | None = None
     hops: Sequence[Hop] = ()
-    rule: str = ""  # filled in by the engine
+    through_symbols: bool = True  # False if no change of symbols or file names can end it
+    shown_as: Scenario | None = None  # the scenario without the steps that do not matter
+    inputs: Sequence[str] = ()  # the labels of those that it is about, if it has no files
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A kind of finding."""
+
+    name: str
+    rank: int  # lower ones are reported first, and lead a finding that merges several
+    check: Callable[[Context], Iterable[Clash]] | None = None  # None if the gate raises it
+    # Its findings make those of these rules needless, if they have the same files and are no worse.
+    supersedes: tuple["Rule", ...] = ()
+    repair: Repair = Repair.NOTHING
+    can_be_confirmed: bool = False  # by running its load order
+    is_about_a_name: bool = False  # baselines know it by its names, and not by its library
+    is_about_the_inputs: bool = False  # it is reported even if it names no file of a main input
+    is_always_shown: bool = False  # even as a note

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from ..facts import Fact
 from ..findings import Severity
 from ..libraries.catalogue import Library
 from ..libraries.copies import LibraryCopy
-from .clash import Clash, Context
-from .wording import megabytes
+from .clash import Clash, Rule
+from .context import Context
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -15,12 +16,15 @@ def check(context: Context) -> Iterator[Clash]:
         groups.setdefault(copy.library, []).append(copy)
     for library, copies in groups.items():
         if len(copies) > 1:
-            weight = megabytes(sum(copy.file.elf.size for copy in copies))
+            size = sum(copy.file.elf.size for copy in copies)
             yield Clash(
                 Severity.NOTE,
-                f"{len(copies)} files, {weight} together, each hold a copy of {library.title}",
-                "none needed; to save space, let them share one copy in a shared library",
-                {copy.file: f"{copy}, {megabytes(copy.file.elf.size)}" for copy in copies},
+                Fact("several-copies", copies=copies, size=size, library=library),
+                Fact("could-share"),
+                {copy.file: Fact("weighs", copy=copy, size=copy.file.elf.size) for copy in copies},
                 library,
                 library=library,
             )
+
+
+RULE = Rule("duplicate-copy", 40, check)

@@ -1,54 +1,72 @@
 """Run the rules, and reduce their clashes to one for each cause."""
 
-import importlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..elf.image import release_mappings
 from ..findings import Severity
-from ..inputs.model import Role
+from ..inputs.model import Binary, Role
+from ..plan.events import Certainty
 from ..tracing import span
-from . import RULE_NAMES
-from .clash import Clash, Context
-
-_OF_THE_CONFIG = "unused-ignore"
-
-
-def judge(context: Context) -> list[Clash]:
-    """The clashes that involve a main input, worst first."""
-    groups: dict[tuple[str, Hashable], list[Clash]] = {}
-    for clash in _all_clashes(context):
-        if clash.rule == "missing-registration" or any(f.role is Role.MAIN for f in clash.files):
-            groups.setdefault((clash.rule, clash.cause), []).append(_capped(clash))
-    merged = [_merged(clashes) for clashes in groups.values()]
-    kept = [clash for clash in merged if not any(_explains(other, clash) for other in merged)]
-    return sorted(kept, key=lambda clash: -clash.severity.rank)
+from . import rules
+from .clash import Clash, Rule
+from .context import Context
 
 
-def _all_clashes(context: Context) -> Iterator[Clash]:
-    for rule in RULE_NAMES:
-        if rule != _OF_THE_CONFIG:
-            module = importlib.import_module(f"{__package__}.{rule.replace('-', '_')}")
-            with span("rule", rule=rule):
-                clashes = list(module.check(context))
-            release_mappings()  # their pages count as our memory
-            yield from (replace(clash, rule=rule) for clash in clashes)
+class Verdict(NamedTuple):
+    """A clash, and the rule that found it."""
+
+    rule: Rule
+    clash: Clash
+
+
+def run_rules(context: Context, chosen: Iterable[Rule] | None = None) -> list[Verdict]:
+    """The clashes that involve a main input."""
+    verdicts = []
+    for rule in rules() if chosen is None else chosen:
+        with span("rule", rule=rule.name):
+            clashes = list(rule.check(context)) if rule.check else []
+        release_mappings()  # their pages count as our memory
+        for clash in clashes:
+            if rule.is_about_the_inputs or any(file.role is Role.MAIN for file in clash.files):
+                verdicts.append(Verdict(rule, _capped(clash)))
+    return verdicts
+
+
+def reduced(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """One for each rule and cause, worst first."""
+    groups: dict[tuple[Rule, Hashable], list[Clash]] = {}
+    for rule, clash in verdicts:
+        groups.setdefault((rule, clash.cause), []).append(clash)
+    merged = [Verdict(rule, _merged(clashes)) for (rule, _), clashes in groups.items()]
+    causes: dict[Binary | None, list[Verdict]] = {}
+    for verdict in merged:
+        for file in verdict.clash.files if verdict.rule.supersedes else ():
+            causes.setdefault(file, []).append(verdict)
+
+    def is_restated(effect: Verdict) -> bool:
+        candidates = causes.get(next(iter(effect.clash.files), None), ())
+        return any(_explains(cause, effect) for cause in candidates)
+
+    kept = [verdict for verdict in merged if not is_restated(verdict)]
+    return sorted(kept, key=lambda one: (-one.clash.severity.rank, one.rule.rank))
 
 
 def _capped(clash: Clash) -> Clash:
     """What the inputs' own code may never do is no error."""
-    if not clash.scenario or not clash.scenario.doubt or clash.severity is Severity.NOTE:
+    uncertainty = clash.scenario and clash.scenario.uncertainty
+    if not uncertainty or clash.severity is Severity.NOTE:
         return clash
-    return replace(
-        clash, severity=Severity.WARNING, message=f"{clash.message} ({clash.scenario.doubt})"
-    )
+    is_opt_in = uncertainty.certainty is Certainty.UNLIKELY
+    return replace(clash, severity=Severity.NOTE if is_opt_in else Severity.WARNING)
 
 
 def _merged(clashes: list[Clash]) -> Clash:
     worst = max(clash.severity.rank for clash in clashes)
     equals = (clash for clash in clashes if clash.severity.rank == worst)
     # The shortest way to it tells a clash best.
-    first, *others = sorted(equals, key=lambda one: one.scenario.effort if one.scenario else ())
+    first, *others = sorted(equals, key=lambda one: one.scenario.sort_key if one.scenario else ())
     files, names = dict(first.files), dict.fromkeys(first.names)
     hops = {(hop.source, hop.target): hop for hop in first.hops}
     for clash in others:
@@ -60,14 +78,10 @@ def _merged(clashes: list[Clash]) -> Clash:
     return replace(first, files=files, names=list(names), hops=list(hops.values()))
 
 
-def _explains(cause: Clash, effect: Clash) -> bool:
+def _explains(cause: Verdict, effect: Verdict) -> bool:
     """Whether `effect` only restates a finding that is at least as bad."""
-    if cause.library is not effect.library or cause.severity.rank < effect.severity.rank:
+    one, other = cause.clash, effect.clash
+    if effect.rule not in cause.rule.supersedes or one.severity is Severity.NOTE:
         return False
-    if (cause.rule, effect.rule) == ("registered-twice", "mixed-copies"):
-        return effect.files.keys() <= cause.files.keys()
-    keeps_apart = effect.rule == "duplicate-copy"
-    mixes = (
-        cause.rule in ("registered-twice", "mixed-copies") and cause.severity is not Severity.NOTE
-    )
-    return keeps_apart and mixes and effect.files.keys() <= cause.files.keys()
+    is_as_bad = one.severity.rank >= other.severity.rank
+    return is_as_bad and one.library is other.library and other.files.keys() <= one.files.keys()

@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ..elf.names import demangled
+from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary, Role
-from ..libraries.sentinels import exposed_users
-from .clash import Clash, Context
-from .wording import count, hide_advice, some
+from ..plan.events import Certainty
+from .advice import hide
+from .clash import Clash, Repair, Rule
+from .context import Context
 
 _MOST_APART = 3  # more such files in one distribution have one cause: how its build links
 
 
 def check(context: Context) -> Iterator[Clash]:
+    if context.scenarios.is_recorded:  # its neighbours are known, and judged as they were
+        return
     groups: dict[tuple[str, Severity], list[Clash]] = {}
     for clash in _each_file(context):
         groups.setdefault((next(iter(clash.files)).distribution, clash.severity), []).append(clash)
@@ -24,14 +27,13 @@ def check(context: Context) -> Iterator[Clash]:
 
 def _static_system_libraries(context: Context) -> Iterator[Clash]:
     for file in _libraries(context):
-        for library, users in exposed_users(file):
+        for library, users in context.knowledge.exposed_users(file):
             if names := sorted(_open_to_takeover(context, file, users)):
                 yield Clash(
                     Severity.WARNING,
-                    f"{file.name} exports part of its static {library.title}: it will crash once "
-                    "Python or a neighbour has loaded another copy globally",
-                    hide_advice(file),
-                    {file: f"exports {some([demangled(names[0]), *names[1:]])}"},
+                    Fact("exports-a-part", file=file, library=library),
+                    hide(context, file, None),
+                    {file: Fact("exports-these", names=names)},
                     (library, file.distribution),
                     names,
                     library,
@@ -43,25 +45,17 @@ def _each_file(context: Context) -> Iterator[Clash]:
         copies = [copy for copy in context.knowledge.copies(file).values() if any(copy.internals())]
         if not copies:
             continue
-        widening = [one for one in context.scenarios if one.widens_scope]
-        spreads = next((one for one in widening if file in one.process.global_scope), None)
-        exposed = any(any(_open_to_takeover(context, file, one.internals())) for one in copies)
-        if spreads:
-            risk = "it is loaded globally, so any neighbour with its own copy will bind to it"
-        elif exposed:
-            risk = "any neighbour loaded globally will take over its references"
-        else:
-            risk = "its own references are bound, so only loading it globally can do harm"
-        exported = count(sum(len(copy.exported) for copy in copies), "symbol")
-        evidence = f"exports {exported}" + (f", {spreads.how_loaded(file)}" if spreads else "")
-        fix = hide_advice(file)
-        if any(file.elf.soname in other.elf.needed for other in context.files):
-            fix += "; if other files borrow its copy, keep that exported and add -Wl,-Bsymbolic"
+        exposing = context.scenarios.exposing(file)
+        spreads = next((one for one in exposing if one.sort_key[0] is Certainty.SURE), None)
+        is_open = any(any(_open_to_takeover(context, file, one.internals())) for one in copies)
+        risk = "is-global" if spreads else "can-be-taken-over" if is_open else "is-bound"
+        exported = sum(len(copy.exported) for copy in copies)
+        how = spreads and spreads.how_loaded(file)
         yield Clash(
-            Severity.WARNING if spreads or exposed else Severity.NOTE,
-            f"{file.name} exports its copy of {' and '.join(map(str, copies))}: {risk}",
-            fix,
-            {file: evidence},
+            Severity.WARNING if spreads or is_open else Severity.NOTE,
+            Fact("exports-its-copy", file=file, copies=copies, risk=Fact(risk)),
+            hide(context, file, copies[0].library, is_victim=is_open and not spreads),
+            {file: Fact("exports-so-many", exported=exported, how=how)},
             file,
             library=copies[0].library,
         )
@@ -73,7 +67,10 @@ def _libraries(context: Context) -> list[Binary]:
 
 def _open_to_takeover(context: Context, file: Binary, names: Iterable[str]) -> Iterator[str]:
     """Those of its exports for which the file would use an earlier file's definition."""
-    is_musl = context.model.environment.uses_musl
+    is_musl = context.uses_musl
     for name in names if is_musl or not file.elf.symbolic else ():
         if name in file.symbols.interposable and (is_musl or name not in file.symbols.protected):
             yield name
+
+
+RULE = Rule("exported-copy", 30, check, repair=Repair.HIDE_SYMBOLS)

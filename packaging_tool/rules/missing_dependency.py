@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from ..facts import Fact
 from ..findings import Severity
-from .clash import Clash, Context
+from .clash import Clash, Rule
+from .context import Context
 
 
 def check(context: Context) -> Iterator[Clash]:
-    for _, link in context.links():
-        for name in link.missing:
-            yield Clash(
-                Severity.NOTE,
-                f"{name} was not found, so it is left out of the audit",
-                "if it comes with another wheel, pass that with --with",
-                {link.file: f"needs {name}"},
-                name,
-                [name],
-            )
+    for _, loaded in context.loads:
+        for name in loaded.needs.missing:
+            evidence = {loaded.file: Fact("needs", name=name)}
+            headline = Fact("not-found", name=name)
+            yield Clash(Severity.NOTE, headline, Fact("pass-it"), evidence, name, [name])
+
+
+RULE = Rule("missing-dependency", 110, check, is_about_a_name=True)

@@ -3,81 +3,127 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ..elf.names import demangled
-from ..elf.symbols import TLS, Symbol
+from ..elf.symbols import GLOBAL, TLS, Symbol
+from ..facts import Fact
 from ..findings import Severity
-from ..inputs.model import Binary, Role
-from ..libraries.catalogue import Library, matches
+from ..inputs.model import Binary, Role, without_hashes
+from ..libraries.catalogue import is_allocator, library_of, matches
 from ..libraries.routes import Hop
-from ..libraries.sentinels import exposed_users
-from ..loader.process import Link
-from ..loader.scenario import Scenario
-from .clash import Clash, Context
-from .crossings import Crossing, Crossings
-from .wording import count, hide_advice, running
+from ..loader.process import LoadedObject
+from ..scenarios.scenario import Scenario
+from . import advice, duplicate_copy
+from .clash import Clash, Repair, Rule
+from .context import Context
+from .interpositions import Interposition
 
 _MOST_OVERRIDES = 8  # functions that a file may replace on purpose in a library that it links
 
 
 def check(context: Context) -> Iterator[Clash]:
-    for file in context.files:
-        for library, users in exposed_users(file):
-            yield from _lost_sentinel(context, file, library, users)
-    crossings = Crossings(context.model.binder)
-    for scenario, link in context.links():
-        if link.file.role is not Role.SYSTEM:
-            for crossing in crossings.of(scenario.process, link):
-                if verdict := _judge(context, scenario, link, crossing):
-                    yield _clash(context, scenario, crossing, *verdict)
-                elif clash := _fragile_template(context, scenario, crossing):
-                    yield clash
+    for scenario, loaded in context.loads:
+        if loaded.file.role is not Role.SYSTEM:
+            yield from _lost_sentinel(context, scenario, loaded)
+            yield from _two_heaps(context, scenario, loaded)
+            yield from _renamed_copy(context, scenario, loaded)
+    for scenario, loaded, interposition in context.interpositions:
+        if verdict := _judge(context, loaded, scenario, interposition):
+            yield _clash(context, scenario, interposition, *verdict)
+        elif clash := _fragile_template(context, scenario, interposition):
+            yield clash
 
 
-def _lost_sentinel(
-    context: Context, file: Binary, library: Library, users: set[str]
-) -> Iterator[Clash]:
-    # The provider may be a system library, which the model tries against nothing by itself.
-    spreaders = (root for one in context.scenarios if one.widens_scope for root in one.opened)
-    scenarios = context.model.loading(file)
-    for root in dict.fromkeys(spreaders):
-        scenarios += context.model.together(root, file)
-    problem = f"a static {library.title} hands its hidden state to another copy's code"
-    for scenario in scenarios:
-        for provider, names in scenario.process.links[file].bindings.foreign.items():
-            if moved := [file.symbols.definition(name) for name in sorted(names & users)]:
-                crossing = Crossing(file, file, provider, library, moved, [])
-                yield _clash(context, scenario, crossing, Severity.ERROR, problem)
+def _own_references(loaded: LoadedObject, names: set[str]) -> Iterator[tuple[Binary, list[Symbol]]]:
+    """Where those of the file's own definitions bind that are taken over."""
+    for interposer, moved in loaded.bindings.foreign.items():
+        if found := sorted(moved & names):
+            yield interposer, list(map(loaded.file.symbols.definition, found))
+
+
+def _lost_sentinel(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Clash]:
+    file = loaded.file
+    for library, users in context.knowledge.exposed_users(file):
+        for interposer, moved in _own_references(loaded, users):
+            interposition = Interposition(file, file, interposer, library, moved, [])
+            yield _clash(context, scenario, interposition, Severity.ERROR, "lost-sentinel")
+
+
+def _two_heaps(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Clash]:
+    """Replacing `operator new` fails only if the file's other code keeps to its own heap."""
+    file = loaded.file
+    if not loaded.bindings.foreign or not context.scenarios.exposed:
+        return
+    for interposer, moved in _own_references(loaded, context.knowledge.allocators(file)):
+        if interposer.distribution != file.distribution and context.knowledge.bypasses_allocators(
+            file
+        ):
+            interposition = Interposition(file, file, interposer, None, moved, [])
+            yield _clash(context, scenario, interposition, Severity.ERROR, "two-heaps")
+
+
+def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Clash]:
+    """A bundled copy takes the calls that were meant for a library that the machine has."""
+    file, needs = loaded.file, loaded.needs
+    unseen = [name for name, need in needs.found.items() if not need.symbols.exports]
+    wanted = {name.partition(".so")[0]: name for name in (*needs.missing, *unseen)}
+    for interposer, moved in loaded.bindings.foreign.items() if wanted else ():
+        name = wanted.get(without_hashes(interposer.elf.soname).partition(".so")[0])
+        names = sorted(n for n in moved.intersection(file.symbols.imports) if not is_allocator(n))
+        if not name or not names or interposer.distribution == file.distribution:
+            continue
+        library = library_of(names[0], context.knowledge.libraries_in(interposer))
+        yield Clash(
+            Severity.NOTE if library and library.stable_abi else Severity.WARNING,
+            Fact("renamed-copy", scenario=scenario, name=name),
+            Fact("not-globally", root=scenario.how_loaded(interposer).root or interposer),
+            {
+                interposer: context.loaded_as(scenario, interposer),
+                file: Fact("leave", copy=None, names=names, away=name, interposer=interposer),
+            },
+            ("renamed", interposer.distribution),
+            names,
+            library,
+            scenario,
+            [Hop(file, names[0], interposer)],
+        )
 
 
 def _judge(
-    context: Context, scenario: Scenario, link: Link, crossing: Crossing
+    context: Context, loaded: LoadedObject, scenario: Scenario, interposition: Interposition
 ) -> tuple[Severity, str] | None:
-    home, provider, library = crossing.home, crossing.provider, crossing.library
-    title = library.title if library else "a library"
-    if home.role is Role.SYSTEM:
-        problem = f"{title}'s state is split between the system's copy and another"
-        return (Severity.WARNING, problem) if _is_split(link, crossing) else None
-    if not crossing.strong:
-        if library and library.copy and library.name in context.knowledge.copies(home):
-            return Severity.NOTE, f"only templates and inline functions of {title} cross"
-        return None
-    data = [symbol for symbol in crossing.strong if symbol.is_data]
-    if not context.are_different_builds(home, provider, library, [s.name for s in data]):
-        shares_state = library in context.routes.leaves(link.bindings) or any(
-            _is_state(home, symbol) for symbol in data
+    expected, interposer = interposition.expected, interposition.interposer
+    library, strong = interposition.library, interposition.strong
+    if expected.role is Role.SYSTEM:
+        is_split = _is_split(loaded, interposition)
+        return (_unless_uncertain(scenario), "split-with-the-system") if is_split else None
+    if not strong:
+        return (Severity.NOTE, "only-inline") if context.copy_in(expected, library) else None
+    data = [symbol for symbol in strong if symbol.is_data]
+    if not library and not data and _overrides(context, interposition):
+        return Severity.WARNING, "overrides"
+    if not context.are_different_builds(expected, interposer, library, [s.name for s in data]):
+        shares_state = library in context.routes.leaves(loaded.bindings) or any(
+            _is_state(expected, symbol) for symbol in data
         )
         if library and library.copy and shares_state:
-            return Severity.WARNING, f"two copies of one build of {title} share their state"
-        return Severity.NOTE, f"two copies of one build of {title} mix"
-    is_split = _is_split(link, crossing)
+            return Severity.WARNING, "one-build-shares-state"
+        return Severity.NOTE, "one-build"
+    is_split = _is_split(loaded, interposition)
     if library and library.stable_abi and (library.mostly_inline or not is_split):
-        return _mild(scenario), f"another build of {title} stands in for the bundled one"
-    overrides = not library and not data and len(crossing.strong) <= _MOST_OVERRIDES
-    if overrides and home in scenario.process.dependencies(provider):
-        return Severity.WARNING, f"{provider.name} replaces functions of a library that it links"
-    if is_split and home is not link.file:
-        return Severity.ERROR, f"references to {title} are split between two different builds"
-    return Severity.ERROR, f"one build of {title} runs with a different build's code or data"
+        return Severity.NOTE, "stands-in"
+    if is_split and expected is not loaded.file:
+        return Severity.ERROR, "split"
+    return Severity.ERROR, "different-builds"
+
+
+def _overrides(context: Context, interposition: Interposition) -> bool:
+    """A few functions of another project's library, which the interposer links."""
+    expected, interposer = interposition.expected, interposition.interposer
+    if expected.distribution == interposer.distribution:
+        return False
+    if len(interposition.strong) > _MOST_OVERRIDES or not context.links(interposer, expected):
+        return False
+    definitions = (interposer.symbols.definition(one.name) for one in interposition.strong)
+    return any(definition.binding == GLOBAL for definition in definitions)
 
 
 def _is_state(file: Binary, symbol: Symbol) -> bool:
@@ -85,63 +131,75 @@ def _is_state(file: Binary, symbol: Symbol) -> bool:
     return symbol.kind == TLS or bool(contents and contents.image.is_mutable(symbol.address))
 
 
-def _fragile_template(context: Context, scenario: Scenario, crossing: Crossing) -> Clash | None:
+def _fragile_template(context: Context, scenario: Scenario, mix: Interposition) -> Clash | None:
     """Inline code is harmless, unless its layout changes with the compiler."""
-    library = crossing.library
-    for part, pattern in library.fragile.items() if library else ():
-        names = [name for name in crossing.inline if matches(pattern, name)]
-        if names and context.are_different_builds(crossing.home, crossing.provider, library, []):
-            problem = f"two builds of {part} mix, which fails if their compilers differ"
-            narrowed = replace(crossing, inline=names)
-            clash = _clash(context, scenario, narrowed, _mild(scenario), problem)
-            return replace(clash, cause=(part, crossing.provider.distribution))
+    for part, pattern in mix.library.fragile.items() if mix.library else ():
+        names = [name for name in mix.inline if matches(pattern, name)]
+        if names and context.are_different_builds(mix.expected, mix.interposer, mix.library, []):
+            narrowed, severity = replace(mix, inline=names), _unless_uncertain(scenario)
+            clash = _clash(context, scenario, narrowed, severity, "fragile", part)
+            return replace(clash, cause=(part, mix.interposer.distribution))
     return None
 
 
-def _mild(scenario: Scenario) -> Severity:
+def _unless_uncertain(scenario: Scenario) -> Severity:
     """For a mix that usually works: not worth a warning where it may not even happen."""
-    return Severity.NOTE if scenario.doubt else Severity.WARNING
+    return Severity.NOTE if scenario.uncertainty else Severity.WARNING
 
 
-def _is_split(link: Link, crossing: Crossing) -> bool:
+def _is_split(loaded: LoadedObject, interposition: Interposition) -> bool:
     """Whether some of the file's references to the library still reach its own build."""
-    library, home = crossing.library, crossing.home
+    library, expected = interposition.library, interposition.expected
     if not library:
         return False
-    stayed: Iterable[str] = link.bindings.foreign.get(home, ())
-    if home is link.file:
-        moved = link.bindings.foreign[crossing.provider]
-        stayed = (name for name in home.symbols.interposable if name not in moved)
+    stayed: Iterable[str] = loaded.bindings.foreign.get(expected, ())
+    if expected is loaded.file:
+        moved = loaded.bindings.foreign[interposition.interposer]
+        stayed = (name for name in expected.symbols.interposable if name not in moved)
     if not library.stable_abi:
-        return home is not link.file and any(map(library.owns, stayed))
+        return expected is not loaded.file and any(map(library.owns, stayed))
     # Builds with a stable ABI can serve side by side, unless both work on one state.
-    names = (*(symbol.name for symbol in crossing.strong), *crossing.inline)
+    names = (*(symbol.name for symbol in interposition.strong), *interposition.inline)
     parts = set(map(library.part_of, names)) - {""}
     return bool(parts) and not parts.isdisjoint(map(library.part_of, stayed))
 
 
 def _clash(
-    context: Context, scenario: Scenario, crossing: Crossing, severity: Severity, problem: str
+    context: Context,
+    scenario: Scenario,
+    mix: Interposition,
+    severity: Severity,
+    problem: str,
+    part: str = "",
 ) -> Clash:
-    file, home, provider, library = (
-        crossing.file,
-        crossing.home,
-        crossing.provider,
-        crossing.library,
-    )
-    names = [symbol.name for symbol in crossing.strong] or crossing.inline
-    away = "its own definitions" if home is file else home.name
+    file, interposer, library = mix.file, mix.interposer, mix.library
+    names = [symbol.name for symbol in mix.strong] or mix.inline
+    away = Fact("its-own-definitions") if mix.expected is file else mix.expected
+    copy = context.copy_in(file, library)
     files = {
-        provider: context.loaded_as(scenario, provider, library),
-        file: f"{context.knowledge.describe(file, library)}{count(len(names), 'reference')} "
-        f"leave{'s' * (len(names) == 1)} {away} for {provider.name}, such as {demangled(names[0])}",
+        interposer: context.loaded_as(scenario, interposer, library),
+        file: Fact("leave", copy=copy, names=names, away=away, interposer=interposer),
     }
-    fix = hide_advice(file if home is file and not provider.elf.is_program else provider)
-    is_global = scenario.python and provider in scenario.process.global_scope
-    if home is file and is_global and provider.role is not Role.SYSTEM:
-        fix += f", or do not load {provider.name} with RTLD_GLOBAL"
     if severity is Severity.NOTE:
-        fix = f"none needed; to end it, {fix}"
-    message = f"in {running(scenario)}, {problem}"
-    hops = [Hop(file, names[0], provider)]
-    return Clash(severity, message, fix, files, (library, provider), names, library, scenario, hops)
+        fix = Fact("none-needed")
+    elif mix.expected is file:
+        fix = advice.separate(context, scenario, file, interposer, library)
+    elif advice.can_change(interposer):
+        fix = advice.hide(context, interposer, library)
+    else:
+        fix = Fact("link-statically", file=file, expected=mix.expected)
+    what = library or Fact("some-library", file=mix.expected)
+    headline = Fact(problem, scenario=scenario, library=what, interposer=interposer, part=part)
+    hops = [Hop(file, names[0], interposer)]
+    cause = library, interposer
+    return Clash(severity, headline, fix, files, cause, names, library, scenario, hops)
+
+
+RULE = Rule(
+    "mixed-copies",
+    20,
+    check,
+    supersedes=(duplicate_copy.RULE,),
+    repair=Repair.HIDE_SYMBOLS,
+    can_be_confirmed=True,
+)

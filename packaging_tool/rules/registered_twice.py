@@ -2,52 +2,37 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..elf.names import demangled
+from ..elf.hashed import common
 from ..elf.symbols import GLOBAL
+from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library, Registry, matches
-from ..loader.scenario import Scenario
-from .clash import Clash, Context
-from .wording import count, hide_advice, running
+from ..scenarios.scenario import Scenario
+from . import advice, duplicate_copy, mixed_copies
+from .clash import Clash, Repair, Rule
+from .context import Context, a_few_pairs
+from .types_bound_twice import types_bound_twice
 
 if TYPE_CHECKING:  # the disassembler is imported only when a registry is shared
     from ..libraries.registrations import Registration
 
+_MOST_OWN_NAMES = 3  # that a project may have taken from the library by chance
+
 
 def check(context: Context) -> Iterator[Clash]:
-    for (library, owner), users in _shared_registries(context).items():
-        assert library.registry
-        for first, second in _suspects(context, library, [owner, *users]):
-            together = itertools.chain(
-                context.model.together(first, second), context.model.together(second, first)
-            )
-            for scenario in together:
-                owners = {
-                    context.routes.owner(scenario.process, f, library) for f in (first, second)
-                }
-                if owners == {owner} and (
-                    clash := _judge(context, scenario, library, first, second)
-                ):
+    for (library, owner), users in context.shared_registries.items():
+        for pair in _suspects(context, library, [owner, *users]):
+            for scenario in context.scenarios.either_order(*pair):
+                owners = {context.routes.owner(scenario.process, file, library) for file in pair}
+                if owners == {owner} and (clash := _judge(context, scenario, library, *pair)):
                     yield clash
-                    if not scenario.doubt:
+                    if not scenario.uncertainty:
                         break
-
-
-def _shared_registries(context: Context) -> dict[tuple[Library, Binary], dict[Binary, None]]:
-    """For each registry, the other files that reach it in any scenario."""
-    users: dict[tuple[Library, Binary], dict[Binary, None]] = {}
-    for scenario in context.scenarios:
-        for link in scenario.fresh:
-            for library in sorted(context.routes.leaves(link.bindings), key=lambda one: one.name):
-                owner = context.routes.owner(scenario.process, link.file, library)
-                if owner is not link.file:
-                    users.setdefault((library, owner), {})[link.file] = None
-    return users
+    yield from types_bound_twice(context)
 
 
 def _registrations(context: Context, file: Binary, registry: Registry) -> list[Registration] | None:
@@ -65,7 +50,7 @@ def _suspects(
     """The pairs that might collide: those with a name in common, and those with two copies."""
     registry = library.registry
     assert registry
-    pairs = list(itertools.combinations([f for f in files if _has_own_copy(f, registry)], 2))
+    pairs = list(a_few_pairs(file for file in files if _has_own_copy(file, registry)))
     holders: dict[str, dict[Binary, None]] = {}
     *smaller, largest = sorted(files, key=lambda file: file.elf.size)
     for file in smaller:
@@ -75,7 +60,7 @@ def _suspects(
         for name in code.registered_among(registry, holders):
             holders[name][largest] = None
     for group in dict.fromkeys(map(tuple, holders.values())):
-        pairs += itertools.combinations(sorted(group, key=files.index), 2)
+        pairs += a_few_pairs(sorted(group, key=files.index))
     return list(dict.fromkeys(pairs))
 
 
@@ -86,38 +71,73 @@ def _judge(
     assert registry
     first, second = scenario.in_load_order((one, other))
     names = _colliding_names(context, scenario, library, first, second)
-    if names is None and (severity := _from_bindings(context, scenario, library, first, second)):
-        machine = first.elf.abi[0].removeprefix("EM_")
-        problem = (
-            f"two copies of {library.title} register each {registry.noun} in one table (judged "
-            f"from bindings alone: the initialisers of this {machine} code were not read)"
-        )
-    elif names:
+    if names:
         severity = Severity.ERROR
-        problem = f"{registry.noun} '{names[0]}' is registered twice"
-        if len(names) > 1:
-            problem += f", like {count(len(names) - 1, 'other')}"
+        problem = Fact(
+            "twice",
+            noun=_noun(context, second, registry, names[0]),
+            name=names[0],
+            others=len(names) - 1 or None,
+        )
+    elif names is None and (guess := _from_bindings(context, scenario, library, first, second)):
+        severity, problem = guess, Fact("each-twice", noun=registry.noun, library=library)
     else:
         return None
     files, hops = {}, []
     for file in (first, second):
         files[file] = context.loaded_as(scenario, file, library)
         if route := context.routes.hops(scenario.process, file, library):
-            files[file] += f"; its {demangled(route[0].symbol)} binds to {route[0].target.name}"
+            files[file] = Fact(
+                "binds", loaded=files[file], symbol=route[0].symbol, target=route[0].target
+            )
             hops += route
     owner = context.routes.owner(scenario.process, first, library)
-    files.setdefault(owner, f"{context.loaded_as(scenario, owner, library)}; holds the registry")
-    borrower = next((f for f in (second, first) if not _has_own_copy(f, registry)), None)
-    if borrower:
-        fix = (
-            f"define the {registry.noun} in only one of the files, or rename it in {borrower.name}"
-        )
-    else:
-        fix = hide_advice(owner if owner.elf.is_program else second if owner is first else first)
-    message = f"{running(scenario)} aborts: {problem}"
+    files.setdefault(owner, Fact("holds", loaded=context.loaded_as(scenario, owner, library)))
     return Clash(
-        severity, message, fix, files, (library, owner), names or (), library, scenario, hops
+        severity,
+        Fact("aborts", scenario=scenario, problem=problem),
+        _advice(context, scenario, library, (first, second), owner, names or []),
+        files,
+        (library, owner),
+        names or (),
+        library,
+        scenario,
+        hops,
     )
+
+
+def _noun(context: Context, file: Binary, registry: Registry, name: str) -> str | Fact:
+    found = (one for one in _registrations(context, file, registry) or () if one.name == name)
+    return Fact("inner-name") if any(one.part_of for one in found) else registry.noun
+
+
+def _advice(
+    context: Context,
+    scenario: Scenario,
+    library: Library,
+    pair: tuple[Binary, Binary],
+    owner: Binary,
+    names: list[str],
+) -> Fact:
+    assert library.registry
+    borrowers = [file for file in pair[::-1] if not _has_own_copy(file, library.registry)]
+    if not borrowers:
+        victim = pair[1] if owner is not pair[1] else pair[0]
+        return advice.separate(context, scenario, victim, owner, library)
+    file = next(filter(advice.can_change, borrowers), borrowers[0])
+    other = pair[0] if file is pair[1] else pair[1]
+    # Names that come with the library's own code are not the project's to rename.
+    code = [
+        name for name in common(file.symbols.exports, other.symbols.exports) if library.owns(name)
+    ]
+    has_its_code = any(file.symbols.definition(name).binding == GLOBAL for name in code)
+    if library.copy and (has_its_code or (other is owner and len(names) > _MOST_OWN_NAMES)):
+        return Fact(
+            "drop-the-archives", file=file, library=library, owner=owner, noun=library.registry.noun
+        )
+    if other is owner and context.copy_in(owner, library):
+        return Fact("rename-yours", file=file, noun=library.registry.noun, owner=owner)
+    return Fact("define-once", file=file, noun=library.registry.noun)
 
 
 def _colliding_names(
@@ -149,7 +169,11 @@ def _colliding_names(
         guarded = registry.object_registers_once or first.symbols.definition(name).binding != GLOBAL
         return guarded and process.provider(first, name) is process.provider(second, name)
 
-    names = [n for n, b in sides[1].items() if n in sides[0] and not happens_once(sides[0][n], b)]
+    # What a file defines is of no more interest once the file itself is there twice.
+    repeated = [
+        one for one in sides[1].values() if one.name in sides[0] and one.part_of not in sides[0]
+    ]
+    names = [one.name for one in repeated if not happens_once(sides[0][one.name], one)]
     if registry.lazy_names and {first, second} <= _lazy_creators(context, scenario, library):
         at_load = [name for name in names if not sides[1][name].through]
         names = [*at_load, *registry.lazy_names, *names]
@@ -160,12 +184,12 @@ def _lazy_creators(context: Context, scenario: Scenario, library: Library) -> se
     """The copies whose own code is asked, by anyone's start-up code, for the built-in names."""
     assert library.registry
     creators: set[Binary | None] = set()
-    for file, link in scenario.process.links.items():
-        takes_part = library in context.routes.leaves(link.bindings) or (
+    for file, loaded in scenario.process.objects.items():
+        takes_part = library in context.routes.leaves(loaded.bindings) or (
             file.elf.contents and library.name in context.knowledge.copies(file)
         )
         if takes_part and (code := context.knowledge.startup(file)):
-            creators.update(map(link.bindings.provider, code.triggers(library.registry)))
+            creators.update(map(loaded.bindings.provider, code.triggers(library.registry)))
     return creators
 
 
@@ -186,3 +210,13 @@ def _from_bindings(
     routes = [context.routes.hops(scenario.process, file, library) for file in (first, second)]
     own_code = all(not route or not matches(registry.route[0], route[0].symbol) for route in routes)
     return Severity.ERROR if own_code and registry.lazy_names else None
+
+
+RULE = Rule(
+    "registered-twice",
+    10,
+    check,
+    supersedes=(mixed_copies.RULE, duplicate_copy.RULE),
+    repair=Repair.HIDE_SYMBOLS,
+    can_be_confirmed=True,
+)

@@ -1,13 +1,13 @@
 """A file registers with its own hidden copy of a registry, which nothing ever reads."""
 
-import itertools
 from collections.abc import Iterator
 
+from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library, libraries, matches
-from .clash import Clash, Context
-from .wording import running, some
+from .clash import Clash, Rule
+from .context import Context
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -39,16 +39,15 @@ def _check_file(
         if user is file or not theirs or (_is_hidden(user, library) and not theirs.reads(registry)):
             continue
         lost = sorted(set(names) - {one.name for one in theirs.registrations(registry) or ()})
-        for scenario in itertools.islice(context.model.together(user, file), bool(lost)):
+        scenario = next(context.scenarios.together(user, file), None) if lost else None
+        if scenario:
             yield Clash(
                 Severity.WARNING,
-                f"in {running(scenario)}, {registry.noun} {some([repr(name) for name in lost])} "
-                f"registers with a hidden copy of {library.title} that nothing reads",
-                f"link the registration into {user.name}, or have both files use one shared "
-                f"{library.title}",
+                Fact("lost", scenario=scenario, noun=registry.noun, names=lost, library=library),
+                Fact("move-or-share", user=user, library=library),
                 {
-                    file: f"{context.loaded_as(scenario, file, library)}; uses its own registry",
-                    user: f"{context.loaded_as(scenario, user, library)}; reads another registry",
+                    file: Fact("uses-its-own", loaded=context.loaded_as(scenario, file, library)),
+                    user: Fact("reads-another", loaded=context.loaded_as(scenario, user, library)),
                 },
                 file,
                 lost,
@@ -56,3 +55,6 @@ def _check_file(
                 scenario,
             )
             return
+
+
+RULE = Rule("split-registry", 60, check)

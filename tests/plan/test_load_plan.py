@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from packaging_tool import audit
-from tests.kit import predicted_bindings, verdicts
+from tests.kit import only, predicted_bindings, verdicts
 
 SOURCE = "int shared[%d] = {1}; int use_%s(void) { return shared[0]; }"
 HEAD = "import contextlib, ctypes, functools, glob, importlib, os, pathlib, platform, sys\n"
@@ -289,7 +289,6 @@ def test_the_plan_matches_a_real_import(site, natives, name):
     "init",
     [
         "sys.setdlopenflags(eval('2'))\nfrom . import _a",
-        "sys.setdlopenflags(int(os.environ.get('FLAGS', 2)))\nfrom . import _a",
         f"ctypes.CDLL({CORE}, mode=eval('0'))",
     ],
 )
@@ -299,10 +298,26 @@ def test_an_unknown_mode_warns_and_is_never_an_error(site, natives, init):
     assert verdicts(report) == {("unknown-load-mode", "warning"), ("mixed-copies", "warning")}
 
 
-@pytest.mark.parametrize("condition", ["os.environ.get('GLOBAL')", "eval('0')"])
+@pytest.mark.parametrize("condition", ["os.environ.get('DISPLAY')", "eval('0')"])
 def test_an_undecided_condition_only_warns(site, natives, condition):
     report = audit([package(site, natives, f"if {condition}:\n    {SET}\nfrom . import _a")])
     assert verdicts(report) == {("mixed-copies", "warning")}
+
+
+@pytest.mark.parametrize(
+    "init",
+    [
+        f"if os.environ.get('FLAGS'):\n    {SET}\nfrom . import _a",
+        "sys.setdlopenflags(int(os.environ.get('FLAGS', 2)))\nfrom . import _a",
+        f"def f():\n    if 'FLAGS' not in os.environ:\n        return\n    {SET}\nf()\nimport pkg._a",
+    ],
+)
+def test_what_needs_an_environment_variable_is_a_note_that_names_it(site, natives, init):
+    report = audit([package(site, natives, init)])
+    assert site.real_bindings("import pkg") == set()
+    assert site.real_bindings("import os; os.environ['FLAGS'] = '258'; import pkg")
+    assert verdicts(report) == set()
+    assert "variable FLAGS" in only(report, "mixed-copies").message
 
 
 def test_an_order_that_an_ordinary_module_rules_out_is_no_error(site, natives):

@@ -31,7 +31,7 @@ def test_two_global_copies_abort_on_the_predicted_option(aborting, aborting_whee
     assert not {"option-a", "option-b"} & set(finding.names)
     assert (finding.files, finding.load_order) == (("pkg/_a.so", "pkg/_b.so"), ("import pkg",))
     assert "pkg/__init__.py:2" in finding.evidence["pkg/_a.so"]
-    assert "PyInit__b" in finding.fix
+    assert "link pkg/_b.so with the version script" in finding.fix
     assert [copy.version.split(".")[0] for copy in report.copies] == ["19", "19"]
 
 

@@ -48,7 +48,7 @@ def test_intended_interposition_and_inline_code_are_harmless(site, source):
     assert site.real_bindings("import left, right")
 
 
-@pytest.mark.parametrize(("taken", "severity"), [(2, "warning"), (1, "error")])
+@pytest.mark.parametrize(("taken", "severity"), [(2, "note"), (1, "error")])
 def test_a_stable_abi_may_be_replaced_whole_but_not_in_half(site, taken, severity):
     functions = [f'extern "C" int {name}() {{ return %d; }}' for name in ("inflate", "inflateEnd")]
     site.module("left/_a.so", "".join(one % 1 for one in functions[:taken]))
@@ -62,10 +62,11 @@ def test_a_stable_abi_may_be_replaced_whole_but_not_in_half(site, taken, severit
 @pytest.mark.parametrize(
     ("library", "taken", "kept", "severity"),
     [
-        ("openmp", "GOMP_parallel", "GOMP_taskwait", "warning"),
+        ("openmp", "GOMP_parallel", "GOMP_taskwait", "note"),
         ("openmp", "GOMP_parallel", "GOMP_loop_end", "error"),
-        ("blas", "dgemm_", "dsyev_2stage_", "warning"),
-        ("gfortran", "_gfortran_st_write", "_gfortran_matmul_r8", "warning"),
+        ("blas", "dgemm_", "dsyev_", "note"),
+        ("", "solve_", "dsolve_", "error"),
+        ("gfortran", "_gfortran_st_write", "_gfortran_matmul_r8", "note"),
     ],
 )
 def test_a_global_runtime_serves_a_neighbour(site, library, taken, kept, severity):
@@ -96,7 +97,7 @@ CONSTANT = 'inline const int limits[] = {%d, 0}; extern "C" int which(int n) { r
 
 
 @pytest.mark.parametrize(
-    ("source", "severity"), [(TABLE, "error"), (STATE, "warning"), (CONSTANT, None)]
+    ("source", "severity"), [(TABLE, "error"), (STATE, "note"), (CONSTANT, None)]
 )
 def test_unique_objects_join_local_modules(site, source, severity):
     site.module("left/_a.so", source % 1, "-O0")
@@ -104,7 +105,7 @@ def test_unique_objects_join_local_modules(site, source, severity):
     report = neighbours(site)
     real = site.python("import ctypes, left, right; print(ctypes.CDLL('right/_b.so').which(0))")
     assert real.stdout == "1\n"
-    assert verdicts(report) == ({("shared-unique", severity)} if severity else set())
+    assert verdicts(report, "note") == ({("shared-unique", severity)} if severity else set())
 
 
 def test_unique_objects_within_one_build_are_fine(site):

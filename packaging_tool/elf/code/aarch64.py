@@ -6,7 +6,23 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .instructions import BRANCH, CALL, FORGET, JUMP, LOAD, SET, STOP, STORE, Operation
+from .instructions import (
+    AND,
+    BRANCH,
+    CALL,
+    FORGET,
+    JUMP,
+    LOAD,
+    LOAD_BYTE,
+    OR,
+    SET,
+    SHIFT,
+    STOP,
+    STORE,
+    STORE_BYTE,
+    Operation,
+    lanes,
+)
 
 ARGUMENTS: tuple[str, ...] = tuple(f"x{number}" for number in range(8))
 RESULTS = ("x0", "x1")
@@ -14,6 +30,8 @@ SCRATCH: tuple[str, ...] = tuple(f"x{number}" for number in range(18))
 STACK = "sp"
 
 _MEMORY = re.compile(r"(.*), \[(\w+)(?:, #(-?\w+))?\](!|, #-?\w+)?")
+_TRANSFER = re.compile(r"(ld|st)(u?r[bh]?|p)")
+_VECTOR = re.compile(r"[qdv](\d+)(?:\.(\w+)(?:\[(\d)\])?)?")
 _CONDITIONAL = ("b.", "cbz", "cbnz", "tbz", "tbnz")
 _WRITES_NOTHING = ("cmp", "cmn", "tst", "ccm", "st", "nop", "bti", "pac", "aut", "dmb", "prfm")
 _BTI = 0xD503245F
@@ -48,20 +66,31 @@ def _translate(mnemonic: str, operands: str) -> list[Operation]:
     parts = operands.split(", ")
     if mnemonic in ("bl", "blr", "b", "br"):
         return [Operation(CALL if mnemonic.startswith("bl") else JUMP, "", *_value(parts[0]))]
+    if mnemonic in ("tbz", "tbnz", "tst") and parts[1][0] == "#":
+        number = _value(parts[1])[1]
+        tested = Operation(AND, "value", "", number if mnemonic == "tst" else 1 << number)
+        branch = [Operation(BRANCH, "", *_value(parts[2]))] if mnemonic != "tst" else []
+        return [Operation(SET, "value", _register(parts[0])), tested, *branch]
     if mnemonic.startswith(_CONDITIONAL):
         return [Operation(BRANCH, "", *_value(parts[-1]))]
     if mnemonic.startswith("ret") or mnemonic in ("brk", "udf", ".byte"):
         return [Operation(STOP)]
-    if mnemonic in ("ldr", "ldur", "ldp", "str", "stur", "stp") and (
-        match := _MEMORY.fullmatch(operands)
-    ):
+    if _TRANSFER.fullmatch(mnemonic) and (match := _MEMORY.fullmatch(operands)):
         return _access(LOAD if mnemonic[0] == "l" else STORE, *match.groups())
+    if vector := _VECTOR.fullmatch(parts[0]):
+        return _vector(mnemonic, vector, parts[-1]) if not mnemonic.startswith("st") else []
     register = _register(parts[0])
+    if mnemonic in ("and", "orr", "lsl") and len(parts) == 3 and register != STACK:
+        kind = {"and": AND, "orr": OR, "lsl": SHIFT}[mnemonic]
+        first, second = Operation(SET, "value", *_value(parts[1])), _value(parts[2])
+        return [first, Operation(kind, "value", *second), Operation(SET, register, "value")]
     if mnemonic in ("mov", "adr", "adrp") and "." not in operands:
         return [Operation(SET, register, *_value(parts[1]))]
     if mnemonic in ("add", "sub") and parts[2][0] == "#":
         amount = _value(parts[2])[1] << (12 if len(parts) > 3 else 0)
-        return [Operation(SET, register, _register(parts[1]), amount * (-1, 1)[mnemonic == "add"])]
+        return [
+            Operation(SET, register, _register(parts[1]), amount if mnemonic == "add" else -amount)
+        ]
     if mnemonic.startswith(_WRITES_NOTHING) or register == STACK:
         return []
     return [Operation(FORGET, register)]
@@ -72,12 +101,34 @@ def _access(kind: int, registers: str, base: str, offset: str, after: str) -> li
     operations = [Operation(SET, "address", base, number)]
     if after:
         operations.append(Operation(SET, base, base, number if after == "!" else int(after[3:], 0)))
-    for position, name in enumerate(registers.split(", ")):
-        if name[0] == "w" and kind == LOAD:
-            operations.append(Operation(FORGET, _register(name)))
-        else:
-            operations.append(Operation(kind, name, "address", 8 * position))
+    offset_in_pair = 0
+    for name in registers.split(", "):
+        vector = _VECTOR.fullmatch(name)
+        words = lanes(f"v{vector[1]}", 2 if name[0] == "q" else 1) if vector else [_register(name)]
+        if name.endswith("zr"):
+            operations.append(Operation(SET, "xzr"))
+        if name[0] == "w":
+            narrow = LOAD_BYTE if kind == LOAD else STORE_BYTE
+            operations.append(Operation(narrow, words[0], "address", offset_in_pair))
+            offset_in_pair += 4
+            continue
+        for word in words:
+            operations.append(Operation(kind, word, "address", offset_in_pair))
+            offset_in_pair += 8
     return operations
+
+
+def _vector(mnemonic: str, target: re.Match[str], source: str) -> list[Operation]:
+    """The moves by which compilers fill a record two words at a time."""
+    words, other = lanes(f"v{target[1]}", 2), _VECTOR.fullmatch(source)
+    values = lanes(f"v{other[1]}", 2)[int(other[3] or 0) :] if other else [source]
+    if mnemonic == "movi" and source.strip("#0x") == "":
+        return [Operation(SET, word) for word in words]
+    if mnemonic in ("fmov", "mov", "ins") and target[2] in (None, "d") and source[0] in "xdv":
+        return [Operation(SET, words[int(target[3] or 0)], values[0])]
+    if mnemonic == "mov" and other:
+        return [Operation(SET, word, value) for word, value in zip(words, values, strict=False)]
+    return [Operation(FORGET, word) for word in words]
 
 
 def _words(code: bytes, address: int) -> Iterator[tuple[int, int]]:
@@ -125,10 +176,26 @@ def stub_slot(code: bytes, address: int) -> int | None:
 
 
 def references(code: bytes, address: int, target: int) -> Iterator[int]:
-    add = 0x91000000 >> 10 | target & 0xFFF  # of the target's offset in its page
+    # Of the target's offset in its page: an `add`, or a load from it.
+    uses = (0x91000000 >> 10 | target & 0xFFF, 0xF9400000 >> 10 | (target & 0xFFF) >> 3)
     holders: set[int] = set()  # registers that hold the target's page
     for place, word in _words(code, address):
         if (page := _page(place, word)) is not None:
-            (holders.add if page == target & ~0xFFF else holders.discard)(word & 31)
-        elif _branch(place, word) == target or (word >> 10 == add and (word >> 5 & 31) in holders):
+            if page == target & ~0xFFF:
+                holders.add(word & 31)
+            else:
+                holders.discard(word & 31)
+        elif _branch(place, word) == target or (word >> 10 in uses and (word >> 5 & 31) in holders):
             yield place
+
+
+def has_call(code: bytes, address: int, target: int) -> bool:
+    return any(word >> 31 and _branch(at, word) == target for at, word in _words(code, address))
+
+
+def jumps_into(code: bytes, address: int, targets: range) -> Iterable[int]:
+    return [at for at, word in _words(code, address) if (_branch(at, word) or 0) in targets]
+
+
+def hides_its_calls(code: bytes) -> bool:
+    return False  # neither compiler has such a mode for position-independent code

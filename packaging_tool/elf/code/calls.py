@@ -1,7 +1,7 @@
 """Who calls whom within a file, found without symbols and without disassembling."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ..file import ElfFile
 from ..pointers import Pointers
@@ -27,6 +27,8 @@ def can_read_code(elf: ElfFile) -> bool:
 
 
 class CallGraph:
+    """The calls between one file's functions."""
+
     def __init__(self, elf: ElfFile) -> None:
         assert elf.contents
         self.elf = elf
@@ -34,6 +36,7 @@ class CallGraph:
         self.pointers = Pointers(elf)
         self._contents = elf.contents
         self._image = elf.contents.image
+        self.is_cut_short = False  # whether `callers_below` has run out of its budget
         self._targets: dict[int, tuple[Callee, str] | None] = {}
 
     @functools.cached_property
@@ -74,6 +77,9 @@ class CallGraph:
         # The C runtime's own initialiser never has an entry.
         return sum(not self.pointers.is_function(start) for start in self.initialisers) > 1
 
+    def calls(self, function: int) -> Iterator[tuple[Callee, str]]:
+        return self._calls(self.code(function), function)
+
     def _calls(self, code: bytes, function: int) -> Iterator[tuple[Callee, str]]:
         yield from filter(None, map(self.target, self.machine.branch_targets(code, function)))
         yield from filter(None, map(self.slot_target, self.machine.called_slots(code, function)))
@@ -90,6 +96,7 @@ class CallGraph:
                 code = self.code(function)
                 budget -= len(code) if depth else 0
                 if budget < 0:
+                    self.is_cut_short = True
                     return callers
                 for callee, _ in self._calls(code, function):
                     if callee not in callers:
@@ -105,7 +112,7 @@ class CallGraph:
         names, pending, seen = set(), [function], {function}
         while pending:
             current = pending.pop()
-            for callee, name in self._calls(self.code(current), current):
+            for callee, name in self.calls(current):
                 if name:
                     names.add(name)
                 elif isinstance(callee, int) and callee not in seen:
@@ -115,13 +122,44 @@ class CallGraph:
 
     def users(self, target: int) -> set[int]:
         """The functions that call `target` or take its address. Reads all of the code."""
-        functions: set[int] = set()
+        places = self._search(lambda code, address: self.machine.references(code, address, target))
+        return {self.pointers.function_around(place).start for place in places} - {target, 0}
+
+    def _search(self, find: Callable[[bytes, int], Iterable[int]]) -> Iterator[int]:
         for segment in self._image.loaded:
             for start in range(0, segment.file_size, _CHUNK) if segment.executable else ():
-                code = self._image.peek(address := segment.address + start, _CHUNK + 4)
-                places = self.machine.references(code, address, target)
-                functions.update(self.pointers.function_around(place).start for place in places)
-        return functions - {target, 0}
+                size = min(_CHUNK + 4, segment.file_size - start)
+                yield from find(
+                    self._image.peek(segment.address + start, size), segment.address + start
+                )
+
+    def callers(self, callee: Callee, name: str = "") -> set[int]:
+        """Like `users`, but also those that call it by `name`, through the PLT or the GOT."""
+        symbols = self.elf.symbols
+        found = self.users(callee) if isinstance(callee, int) else set()
+        indexes = symbols.reference_indexes([name]) if symbols.refers_to(name) else []
+        for slot in (at for index in indexes for at in self._contents.relocations.places_of(index)):
+            for place in self._search(functools.partial(self._references, slot)):
+                starts = range(place - place % 8, place - 24, -8)
+                stub = next((one for one in starts if self._is_stub(one, slot)), None)
+                found |= self.users(stub) if stub else {self.pointers.function_around(place).start}
+        return found - {0}
+
+    def _references(self, target: int, code: bytes, address: int) -> Iterable[int]:
+        return self.machine.references(code, address, target)
+
+    def _is_stub(self, address: int, slot: int) -> bool:
+        return self.machine.stub_slot(self._image.peek(address, 20), address) == slot
+
+    def is_called(self, function: int, users: Iterable[int]) -> bool:
+        """As opposed to only jumped to."""
+        return any(self.machine.has_call(self.code(user), user, function) for user in users)
+
+    def hot_parts(self, function: int) -> set[int]:
+        """The functions that jump into this one, as into their own `.cold` part."""
+        inside = range(function, function + len(self.code(function)))
+        places = self._search(lambda code, address: self.machine.jumps_into(code, address, inside))
+        return {self.pointers.function_around(place).start for place in places} - {function, 0}
 
     def is_stored(self, function: int) -> bool:
         """Whether the function's address stands in data, as in a vtable or a method table."""

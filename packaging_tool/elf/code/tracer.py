@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from .calls import MOST_DEPTH, Callee, CallGraph
 from .instructions import (
+    AND,
     BRANCH,
     CALL,
     CALL_SLOT,
@@ -16,12 +17,17 @@ from .instructions import (
     JUMP,
     JUMP_SLOT,
     LOAD,
+    LOAD_BYTE,
+    OR,
     SET,
     STORE,
+    STORE_BYTE,
     Operation,
 )
 
 _STACK_TOP = 1 << 60
+# A value of which only some bits of the lowest byte are known: this, those bits' mask, and them.
+_PARTLY_KNOWN = 1 << 100
 _MOST_CALLS = 50_000  # followed from one starting function
 
 Registers = dict[str, int | None]
@@ -29,6 +35,8 @@ Registers = dict[str, int | None]
 
 @dataclass
 class Frame:
+    """A function that is being traced."""
+
     arguments: list[int | None]
     symbol: str = ""  # through which it was called, if the loader decides that
     seen: list[int] = field(default_factory=list)  # constants and addresses, in order
@@ -36,6 +44,8 @@ class Frame:
 
 @dataclass
 class Call:
+    """A call, with the arguments that are known."""
+
     callee: Callee
     symbol: str
     arguments: list[int | None]
@@ -43,15 +53,17 @@ class Call:
 
 
 class Tracer:
+    """Traces the functions of one file."""
+
     def __init__(self, graph: CallGraph) -> None:
         self.graph = graph
         self.symbol_at: dict[int, str] = {}  # exported data that the code reached through the GOT
         self._machine = graph.machine
-        self._decoded = functools.lru_cache(512)(self._decode)
+        self.decoded = functools.lru_cache(512)(self._decode)
 
     def run(self, function: int, on_call: Callable[[Call], bool]) -> tuple[Frame, list[int | None]]:
         """Trace `function`. `on_call` says whether to step in. Returns its frame and results."""
-        self._memory: dict[int, int | None] = {}
+        self.memory: dict[int, int | None] = {}
         self._on_call, self._calls_left = on_call, _MOST_CALLS
         frame = Frame([])
         registers = self._trace(function, {self._machine.STACK: _STACK_TOP}, [frame])
@@ -66,8 +78,8 @@ class Tracer:
         return positions, operations
 
     def _trace(self, function: int, registers: Registers, frames: list[Frame]) -> Registers:
-        positions, operations = self._decoded(function)
-        seen, memory = frames[-1].seen, self._memory
+        positions, operations = self.decoded(function)
+        seen, memory = frames[-1].seen, self.memory
         pending, visited, result = [(0, registers)], set(), None
         while pending:
             position, registers = pending.pop()
@@ -87,6 +99,8 @@ class Tracer:
                 elif kind == STORE:
                     if value is not None:
                         memory[value] = registers.get(register)
+                elif kind >= LOAD_BYTE:
+                    self._on_a_byte(kind, register, value, registers)
                 elif kind == FORGET:
                     registers[register] = None
                 elif kind in (CALL, CALL_SLOT):
@@ -103,14 +117,33 @@ class Tracer:
                     break
         return result or {}
 
+    def _on_a_byte(self, kind: int, register: str, value: int | None, registers: Registers) -> None:
+        if kind == STORE_BYTE:
+            if value is not None:
+                self.memory[value] = _partly(*known_bits(registers.get(register)))
+            return
+        if kind == LOAD_BYTE:
+            registers[register] = _partly(*known_bits(self.memory.get(value or 0)))
+            return
+        (mask, bits), (other_mask, other) = known_bits(registers.get(register)), known_bits(value)
+        if kind == AND:
+            zeros = mask & ~bits | other_mask & ~other
+            registers[register] = _partly(zeros | bits & other, bits & other)
+        elif kind == OR:
+            registers[register] = _partly(mask & other_mask | bits | other, bits | other)
+        elif value is not None and 0 <= value < 8:
+            registers[register] = _partly(mask << value | (1 << value) - 1, bits << value)
+        else:
+            registers[register] = None
+
     def _load(self, address: int) -> int | None:
         if self.graph.pointers.image.offset(address) is None:
             return None
         target, symbol = self.graph.pointers.at(address)
         if symbol and symbol.is_data and target:
             self.symbol_at[symbol.address] = symbol.name
-        elif symbol and not symbol.is_data:
-            return -address  # a function, still to be named when it is called
+        elif symbol:
+            return -address  # a function or another file's data, known by the slot that names it
         return target or None
 
     def _call(
@@ -124,7 +157,7 @@ class Tracer:
         results: Registers = {}
         if target:
             callee, symbol = target
-            arguments = [registers.get(name) for name in self._machine.ARGUMENTS]
+            arguments = [_whole(registers.get(name)) for name in self._machine.ARGUMENTS]
             steps_in = self._on_call(Call(callee, symbol, arguments, frames))
             self._calls_left -= steps_in
             if (
@@ -140,3 +173,24 @@ class Tracer:
         for name in self._machine.SCRATCH:
             registers[name] = None
         registers.update((name, results.get(name)) for name in self._machine.RESULTS)
+
+
+def known_bits(value: int | None) -> tuple[int, int]:
+    """Which bits of a value's lowest byte are known, and what they are."""
+    if value is None:
+        return 0, 0
+    if value < _PARTLY_KNOWN >> 1:
+        return 0xFF, value & 0xFF
+    return (value >> 8 & 0xFF, value & 0xFF) if value >> 16 == _PARTLY_KNOWN >> 16 else (0, 0)
+
+
+def _partly(mask: int, bits: int) -> int | None:
+    return _PARTLY_KNOWN | (mask & 0xFF) << 8 | bits & mask & 0xFF if mask & 0xFF else None
+
+
+def _whole(value: int | None) -> int | None:
+    return None if value is None or value >= _PARTLY_KNOWN >> 1 else value
+
+
+def is_on_the_stack(address: int | None) -> bool:
+    return address is not None and _STACK_TOP >> 1 < address < _STACK_TOP << 1

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .instructions import (
+    AND,
     BRANCH,
     CALL,
     CALL_SLOT,
@@ -14,10 +15,15 @@ from .instructions import (
     JUMP,
     JUMP_SLOT,
     LOAD,
+    LOAD_BYTE,
+    OR,
     SET,
+    SHIFT,
     STOP,
     STORE,
+    STORE_BYTE,
     Operation,
+    lanes,
 )
 
 ARGUMENTS: tuple[str, ...] = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
@@ -47,8 +53,17 @@ _RELATIVE_DATA = re.compile(
 _DISPLACEMENT = struct.Struct("<i")
 _SLOT_BRANCH = re.compile(rb"\xff[\x15\x25](....)", re.DOTALL)
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb....)?\xf2?\xff\x25(....)", re.DOTALL)
+_LOW_BYTES = {part: whole for part, whole in _PARTS.items() if not part.endswith("h")} | _REGISTERS
+_VECTOR = re.compile(r"([xy])mm(\d+)")
+_VECTOR_MOVES = ("movup", "movap", "movdq")
+# The large code model takes its own address, and adds 64 bits. A retpoline spins in a loop.
+_HIDDEN_CALLS = re.compile(
+    rb"[\x48\x4c]\x8d.[\xf5\xf9]\xff\xff\xff.{0,16}?[\x48\x49][\xb8-\xbf]|\xf3\x90\x0f\xae\xe8\xeb\xf9",
+    re.DOTALL,
+)
+_JUMP = re.compile(rb"(?:\xe9|\x0f[\x80-\x8f])\Z")
 _WINDOW = 1 << 16
-_WRITES_NOTHING = {"cmp", "test", "nop", "endbr64", "bt"}
+_WRITES_NOTHING = {"cmp", "nop", "endbr64", "bt"}
 
 
 @functools.cache
@@ -85,16 +100,25 @@ def _translate(mnemonic: str, operands: str, following: int) -> list[Operation]:
         return [Operation(LOAD, register, STACK), Operation(SET, STACK, STACK, 8)]
     if mnemonic in _WRITES_NOTHING:
         return []
+    if "mm" in operands:
+        return _vector(mnemonic.removeprefix("v"), operands.split(", "), following)
+    if mnemonic in ("and", "or", "test", "shl", "shr") and register != STACK:
+        return _bitwise(mnemonic, first, second, following)
     if mnemonic == "mov" and (place := _memory(first, following)):
         if second[0].isdigit():
             return [Operation(SET, "value", "", int(second, 0)), Operation(STORE, "value", *place)]
-        return [Operation(STORE, second if first[0] == "q" else "", *place)]
+        if first[0] == "q":
+            return [Operation(STORE, second, *place)]
+        return [Operation(STORE_BYTE, _LOW_BYTES.get(second, ""), *place)]
     place = _memory(second, following)
+    if mnemonic in ("mov", "movzx") and first in _LOW_BYTES:
+        if place and second[0] != "q":
+            return [Operation(LOAD_BYTE, _LOW_BYTES[first], *place)]
+        if second in _LOW_BYTES and second not in _REGISTERS:
+            whole = _LOW_BYTES[first]
+            return [Operation(SET, whole, _LOW_BYTES[second]), Operation(AND, whole, "", 0xFF)]
     if not register:
-        if first in _PARTS:
-            return [Operation(FORGET, _PARTS[first])]
-        # Vector registers are not followed, but what they load is still of interest.
-        return [Operation(LOAD, "vector", *place)] if place and following else []
+        return [Operation(FORGET, _PARTS[first])] if first in _PARTS else []
     is_number = second.lstrip("-")[:1].isdigit() and "," not in second
     if mnemonic == "lea" and place:
         return [Operation(SET, register, *place)]
@@ -106,10 +130,81 @@ def _translate(mnemonic: str, operands: str, following: int) -> list[Operation]:
         if place and second[0] == "q":
             return [Operation(LOAD, register, *place)]
     if mnemonic in ("add", "sub") and is_number:
-        return [Operation(SET, register, register, int(second, 0) * (-1, 1)[mnemonic == "add"])]
+        amount = int(second, 0)
+        return [Operation(SET, register, register, amount if mnemonic == "add" else -amount)]
     if mnemonic == "xor" and first == second:
         return [Operation(SET, register)]
     return [] if register == STACK else [Operation(FORGET, register)]
+
+
+def _bitwise(mnemonic: str, first: str, second: str, following: int) -> list[Operation]:
+    place, before, after = _memory(first, following), [], []
+    register = _LOW_BYTES.get(first, "")
+    if place:
+        register, before = "value", [Operation(LOAD_BYTE, "value", *place)]
+        after = [] if mnemonic == "test" else [Operation(STORE_BYTE, "value", *place)]
+    elif not register:
+        return [Operation(FORGET, _PARTS[first])] if first in _PARTS and mnemonic != "test" else []
+    elif mnemonic == "test":
+        register, before = "value", [Operation(SET, "value", register)]
+    is_number = second.lstrip("-")[:1].isdigit()
+    base, number = ("", int(second, 0)) if is_number else (_LOW_BYTES.get(second, "unknown"), 0)
+    if mnemonic.startswith("sh"):
+        kind, number = SHIFT, number if mnemonic == "shl" else -number
+    else:
+        kind = OR if mnemonic == "or" else AND
+    return [*before, Operation(kind, register, base, number), *after]
+
+
+def _vector(mnemonic: str, operands: list[str], following: int) -> list[Operation]:
+    """The moves by which compilers fill a record two or four words at a time."""
+    target, *sources = operands
+
+    def words(operand: str) -> list[tuple[int, str, int]]:
+        """How to read each 64 bits of an operand."""
+        if match := _VECTOR.fullmatch(operand):
+            return [(SET, lane, 0) for lane in lanes(f"v{match[2]}", 2 if match[1] == "x" else 4)]
+        if place := _memory(operand, following):
+            count = {"x": 2, "y": 4}.get(operand[0], 1)
+            return [(LOAD, place[0], place[1] + 8 * lane) for lane in range(count)]
+        return [(SET, _REGISTERS.get(operand, "unknown"), 0)]
+
+    zero, unknown = (SET, "", 0), (SET, "unknown", 0)
+    has_position = bool(sources) and sources[-1].isdigit()
+    position = int(sources.pop()) if has_position else 0
+    left, right = ([target, *sources] * 2)[-2:] if sources else (target, target)
+    if mnemonic.startswith(_VECTOR_MOVES):
+        values = words(right)
+    elif mnemonic == "movq":
+        values = [words(right)[0], zero]
+    elif mnemonic == "movhps" and "[" in target:
+        values = words(right)[1:]
+    elif mnemonic in ("punpcklqdq", "movlhps", "movhps") or (mnemonic, position) == ("pinsrq", 1):
+        values = [words(left)[0], words(right)[0]]
+    elif mnemonic in ("inserti128", "insertf128") and position == 1:
+        values = [*words(left)[:2], *words(right)[:2]]
+    elif mnemonic in ("pxor", "xorps") and left == right:
+        values = [zero] * 4
+    elif mnemonic.startswith(("ucomi", "comi", "ptest")):
+        return []
+    else:
+        values = [unknown] * 4
+    count = min(len(values), len(words(target))) if "[" in target or "mm" not in target else 4
+    read = [
+        Operation(kind, f"word{n}", base, number) for n, (kind, base, number) in enumerate(values)
+    ]
+    places = words(target)
+    if "ymm" not in target and (match := _VECTOR.fullmatch(target)):
+        places = words(f"ymm{match[2]}")
+        read += [Operation(SET, f"word{n}") for n in range(len(values), 4)]
+    written = [
+        Operation(STORE, f"word{n}", base, number)
+        if kind == LOAD
+        else Operation(SET, base, f"word{n}")
+        for n, (kind, base, number) in enumerate(places[:count])
+        if base != "unknown"
+    ]
+    return read + written
 
 
 def _transfer(mnemonic: str, operand: str, following: int) -> Operation:
@@ -157,6 +252,24 @@ def stub_slot(code: bytes, address: int) -> int | None:
 
 
 def references(code: bytes, address: int, target: int) -> Iterator[int]:
+    return _near(code, address, target, range(target, target + 1))
+
+
+def has_call(code: bytes, address: int, target: int) -> bool:
+    return any(code[place - address - 1] == 0xE8 for place in references(code, address, target))
+
+
+def jumps_into(code: bytes, address: int, targets: range) -> Iterable[int]:
+    places = {at for end in (targets[0], targets[-1]) for at in _near(code, address, end, targets)}
+    return [at for at in places if _JUMP.search(code[max(at - address - 2, 0) : at - address])]
+
+
+def hides_its_calls(code: bytes) -> bool:
+    return bool(_HIDDEN_CALLS.search(code))
+
+
+def _near(code: bytes, address: int, target: int, wanted: range) -> Iterator[int]:
+    """The displacements that lead into `wanted`, and have the upper half of one to `target`."""
     # Over 64 KiB of code, the upper half of a displacement to one target is constant.
     start = 0
     while start < len(code):
@@ -165,7 +278,7 @@ def references(code: bytes, address: int, target: int) -> Iterator[int]:
         upper = (distance // _WINDOW % _WINDOW).to_bytes(2, "little")
         found = code.find(upper, start + 2, stop + 3)
         while found >= 0:
-            if address + found + 2 + _signed(code[found - 2 : found + 2]) == target:
+            if address + found + 2 + _signed(code[found - 2 : found + 2]) in wanted:
                 yield address + found - 2
             found = code.find(upper, found + 1, stop + 3)
         start = stop

@@ -1,0 +1,113 @@
+"""Where a wheel can be installed, by its tags."""
+
+import functools
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from packaging import tags
+
+from .model import Input
+
+# The CPythons that a wheel for any Python is judged for, besides those that the inputs name.
+_OLDEST, _NEWEST, _FIRST_FREE_THREADED = 8, 15, 13
+_VERSIONED = re.compile(r"([a-z]+)(\d)(\d+)")
+_LINUX = re.compile(r"(manylinux(?:1|20\d\d|_\d+_\d+)|musllinux_\d+_\d+|linux)_(.+)")
+_C_LIBRARIES = {"many": "glibc", "musl": "musl"}
+
+
+class Python(NamedTuple):
+    """One interpreter that wheels may be installed for."""
+
+    implementation: str
+    version: tuple[int, int]
+    abi: str
+
+    @property
+    def tag(self) -> str:
+        """As in `cp313t`."""
+        is_free_threaded = self.implementation == "cp" and self.abi.endswith("t")
+        return f"{self.implementation}{self.version[0]}{self.version[1]}" + "t" * is_free_threaded
+
+
+class System(NamedTuple):
+    """A kind of machine."""
+
+    machine: str
+    c_library: str = ""  # empty where the tag does not tell
+
+
+def tags_of(file_stem: str) -> frozenset[tags.Tag]:
+    parts = file_stem.split("-")
+    has_build_number = len(parts) > 5 and parts[2][:1].isdigit()
+    wanted = parts[3:6] if has_build_number else parts[2:5]  # a variant's label may follow
+    try:
+        return tags.parse_tag("-".join(wanted))
+    except ValueError:
+        return frozenset()
+
+
+def pythons(inputs: Iterable[Input]) -> list[Python]:
+    minors = set(range(_OLDEST, _NEWEST + 1))
+    found = set()
+    for tag in (tag for item in inputs for tag in item.tags):
+        if match := _VERSIONED.fullmatch(tag.interpreter):
+            version = int(match[2]), int(match[3])
+            if not _fits_many(tag):
+                found.add(Python(match[1], version, tag.abi))
+            elif match[1] not in ("cp", "py") or version[0] == 2:
+                found.add(Python(match[1].replace("py", "cp"), version, "none"))
+            else:
+                minors.add(version[1])
+        elif tag.interpreter == "py2":
+            found.add(Python("cp", (2, 7), "none"))
+    for minor in minors:
+        found.add(Python("cp", (3, minor), f"cp3{minor}"))
+        if minor >= _FIRST_FREE_THREADED:
+            found.add(Python("cp", (3, minor), f"cp3{minor}t"))
+    return sorted(found)
+
+
+def _fits_many(tag: tags.Tag) -> bool:
+    return tag.abi in ("none", "abi3", "abi3t")
+
+
+def is_pinned(item: Input) -> bool:
+    return not all(map(_fits_many, item.tags))
+
+
+@functools.cache
+def _supported(python: Python) -> frozenset[tuple[str, str]]:
+    interpreter, anywhere = python.tag.removesuffix("t"), ["any"]
+    if python.implementation == "cp":
+        own = tags.cpython_tags(python.version, [python.abi], anywhere)
+    else:
+        own = tags.generic_tags(interpreter, [python.abi], anywhere)
+    others = tags.compatible_tags(python.version, interpreter, anywhere)
+    return frozenset((tag.interpreter, tag.abi) for tag in (*own, *others))
+
+
+def fits_python(item: Input, python: Python) -> bool:
+    supported = _supported(python)
+    return not item.tags or any((tag.interpreter, tag.abi) in supported for tag in item.tags)
+
+
+def systems(item: Input) -> set[System]:
+    found = set()
+    for tag in item.tags:
+        if match := _LINUX.fullmatch(tag.platform):
+            found.add(System(match[2], _C_LIBRARIES.get(match[1][:4], "")))
+        elif tag.platform != "any":
+            found.add(System(tag.platform, "other"))
+    return found
+
+
+def fits_system(item: Input, system: System) -> bool:
+    own = systems(item)
+    return not own or system in own or System(system.machine) in own
+
+
+def is_for_another_loader(item: Input) -> bool:
+    """macOS, Windows, Android and the like."""
+    own = systems(item)
+    return bool(own) and all(system.c_library == "other" for system in own)

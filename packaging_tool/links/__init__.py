@@ -1,0 +1,1 @@
+"""A build tree's link commands: which archive or target brought what."""

@@ -1,0 +1,202 @@
+"""`run`: from a command to a report on the processes that it started."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..auditing import report_of
+from ..errors import InputError
+from ..facts import Fact
+from ..findings import Finding, RecordedProcess, Report, Severity
+from ..inputs.environments import Environment
+from ..inputs.model import Binary, Input, Unread
+from ..inputs.reader import naming_corrupt_files
+from ..judging import has_errors, simulators
+from ..libraries.knowledge import Knowledge
+from ..report.findings import to_finding
+from ..rules import registered_twice, undefined_symbol
+from ..rules.context import Context
+from ..rules.engine import Verdict, reduced, run_rules
+from ..scenarios.recorded import Recording, recorded
+from ..scenarios.scenario import Scenario
+from ..scenarios.simulator import Simulator
+from ..scratch import private_folder
+from ..tracing import span
+from . import files as real_files
+from .command import Finished, run_logged
+from .files import Files
+from .log import Recorded, read_logs
+from .resolving import resolve
+
+
+class _Process(NamedTuple):
+    """One recorded program, with its files."""
+
+    log: Recorded
+    recording: Recording | None
+    files: dict[str, Binary | None]
+    status: int | None  # known only of the command itself
+
+    @property
+    def initialising(self) -> Binary | None:
+        names = [name for name in self.log.initialising if name]
+        return self.files.get(names[-1]) if names else None
+
+
+def explain_run(command: Sequence[str]) -> tuple[Report, int]:
+    """The findings are not merged yet. Also returns the command's status; negative for a signal."""
+    if sys.platform != "linux":
+        raise InputError("`run` reads glibc's loader log, and so works only on Linux")
+    with private_folder() as folder:
+        with span("command"):
+            finished = run_logged(command, folder)
+        logs = read_logs(folder)
+    if not logs:
+        raise InputError(
+            f"{command[0]} left no record of its loads (status {finished.status}): it is static, "
+            "setuid or linked with musl, or it could not be started"
+        )
+    files = Files(finished.folders, command)
+    try:
+        with span("explain"):
+            return report_on(logs, files, finished), finished.status
+    finally:
+        real_files.forget()
+
+
+def simulator_for(files: Files) -> Simulator:
+    inputs = tuple(files.inputs.values())
+    environment = Environment(inputs, tuple(files.packages), {}, {}, (sys.version_info[:2],), False)
+    return simulators([environment])[0]
+
+
+def report_on(logs: list[Recorded], files: Files, finished: Finished) -> Report:
+    own = [log for log in logs if log.pid == finished.pid][-1:]
+    processes = [
+        _Process(log, *resolve(log, files), finished.status if log in own else None) for log in logs
+    ]
+    inputs = [*files.inputs.values()] or [Input("the command")]
+    inputs[0].unread += _unread(processes)
+    simulator, knowledge = simulator_for(files), Knowledge()
+    found: dict[object, Finding] = {}
+    judged: dict[object, list[Finding]] = {}
+    shown = []
+    with naming_corrupt_files(inputs):
+        for process in processes:
+            survived = process.log.has_exited and not process.initialising and not finished.status
+            key = (
+                process.recording,
+                process.initialising,
+                survived,
+                frozenset(process.log.undefined),
+            )
+            if key not in judged:
+                judged[key] = list(_judge(simulator, knowledge, process, survived))
+            for finding in judged[key]:
+                known = found.setdefault((finding.rule, finding.files, finding.message), finding)
+                if finding._background.explains_the_end and not known._background.explains_the_end:
+                    found[finding.rule, finding.files, finding.message] = finding
+            shown.append(_shown(process, judged[key]))
+        findings = sorted(found.values(), key=lambda one: not one._background.explains_the_end)
+        return replace(report_of(inputs, [], findings, knowledge), processes=tuple(shown))
+
+
+def _unread(processes: list[_Process]) -> list[Unread]:
+    missing = {path for one in processes for path, file in one.files.items() if not file}
+    unread = [Unread("gone", path, may_hide_an_error=True) for path in sorted(missing)]
+    others = {one.log.started_with[0] for one in processes if one.log.has_other_namespaces}
+    return unread + [Unread("other-namespace", name) for name in sorted(others)]
+
+
+def _judge(
+    simulator: Simulator, knowledge: Knowledge, process: _Process, survived: bool
+) -> Iterator[Finding]:
+    if not process.recording:
+        return
+    context = Context(recorded(simulator, process.recording), knowledge, only_loaded=True)
+    verdicts = (_as_it_went(verdict, process, survived) for verdict in run_rules(context))
+    for verdict in reduced(filter(None, verdicts)):
+        rule, clash = verdict
+        steps = _steps_of(clash.scenario, list(clash.files)) if clash.scenario else None
+        files = dict(clash.files)
+        if (running := process.initialising) in files and running:
+            files[running] = Fact("was-initialising", evidence=files[running])
+        finding = to_finding(
+            Verdict(rule, replace(clash, files=files, shown_as=steps)), simulator.environment.inputs
+        )
+        is_error = clash.severity is Severity.ERROR
+        if is_error and steps:
+            order = _safe_order(simulator, knowledge, process.recording, steps)
+            finding = replace(finding, safe_order=order)
+        explains = is_error and _could_have_ended(process, clash.scenario, list(files))
+        yield replace(finding, _background=replace(finding._background, explains_the_end=explains))
+
+
+def _as_it_went(verdict: Verdict, process: _Process, survived: bool) -> Verdict | None:
+    """The log knows better than the model whether a load failed, and whether the process lived."""
+    rule, clash = verdict
+    if rule is undefined_symbol.RULE:
+        is_version = any(
+            name not in file.symbols.imports
+            for file in list(clash.files)[:1]
+            for name in clash.names
+        )
+        if not is_version and process.log.undefined.isdisjoint(clash.names):
+            return None
+        return Verdict(rule, replace(clash, severity=Severity.ERROR))
+    if rule is registered_twice.RULE and clash.through_symbols and survived:
+        return Verdict(rule, replace(clash, severity=Severity.WARNING))
+    return verdict
+
+
+def _could_have_ended(process: _Process, scenario: Scenario | None, files: list[Binary]) -> bool:
+    """A process that died in a file's start-up code died of something in that load."""
+    running = process.initialising
+    if not running:
+        return bool(process.status)
+    objects = scenario.process.objects if scenario else {}
+    roots = {objects[file].root for file in files if file in objects}
+    return running in files or (running in objects and objects[running].root in roots)
+
+
+def _steps_of(scenario: Scenario, files: list[Binary]) -> Scenario:
+    """The same process, with only the steps that loaded these files or made them global."""
+    roots = {scenario.how_loaded(file).root or file for file in files if scenario.has([file])}
+    actions = {action.step: action for action in scenario.actions if action.file in roots}
+    return replace(scenario, actions=tuple(actions.values()) or scenario.actions[:1])
+
+
+def _safe_order(
+    simulator: Simulator, knowledge: Knowledge, recording: Recording, failing: Scenario
+) -> tuple[str, ...]:
+    """The last step's loads moved before all others that are involved, if that ends the errors."""
+    *earlier, last = failing.steps
+    if not earlier or failing.actions[0].file is recording.program:
+        return ()
+    loads = recording.loads
+    position = next(n for n, load in enumerate(loads) if load.step in (*earlier, last))
+    moved = [load for load in loads[position:] if load.step == last]
+    rest = [load for load in loads[position:] if load.step != last]
+    # What failed to load was unloaded, which would not happen in an order that works.
+    reordered = [
+        load
+        for load in (*loads[:position], *moved, *rest)
+        if load.mode is not None or load in loads[:position]
+    ]
+    trial = recording._replace(loads=tuple(reordered), searched=frozenset())
+    if has_errors(recorded(simulator, trial), knowledge, but=undefined_symbol.RULE):
+        return ()
+    return tuple(map(str, (last, *earlier)))
+
+
+def _shown(process: _Process, findings: list[Finding]) -> RecordedProcess:
+    running = process.initialising
+    return RecordedProcess(
+        pid=process.log.pid,
+        program=process.log.started_with[0],
+        files=len(process.files),
+        status=process.status,
+        initialising=running.name if running else "",
+        is_explained=any(finding._background.explains_the_end for finding in findings),
+    )

@@ -1,0 +1,49 @@
+"""What `run` recorded, and how it ended."""
+
+import signal
+from collections import Counter
+
+from ..findings import RecordedProcess, Report
+from .wording import count
+
+_MOST_PROGRAMS = 8
+
+
+def endings(report: Report) -> list[str]:
+    """A line for each process that is known to have failed."""
+    failed = [one for one in report.processes if one.initialising or one.status]
+    return [_ending(one) for one in failed[:_MOST_PROGRAMS]]
+
+
+def _ending(process: RecordedProcess) -> str:
+    status = process.status or 0
+    if status < 0:
+        how = f"was killed by {_signal_name(-status)}"
+    else:
+        how = f"exited with status {status}" if status else "ended"
+    when = f" while the initialisers of {process.initialising} ran" if process.initialising else ""
+    cause = "No symbol clash explains it."
+    if process.is_explained:
+        cause = f"The first finding {'explains' if process.initialising else 'can explain'} it."
+    return f"{process.program} (process {process.pid}) {how}{when}. {cause}"
+
+
+def _signal_name(number: int) -> str:
+    names = {one.value: one.name for one in signal.Signals}
+    return names.get(number, f"signal {number}")
+
+
+def listing(report: Report, everything: bool) -> list[str]:
+    if not report.processes:
+        return []
+    if everything:
+        rows = [
+            f"{one.program} (process {one.pid}): {count(one.files, 'file')}"
+            for one in report.processes
+        ]
+        return [f"Recorded {count(len(rows), 'process')}:", *(f"  {row}" for row in rows)]
+    programs = Counter(process.program for process in report.processes)
+    names = [name if times == 1 else f"{name} ({times} times)" for name, times in programs.items()]
+    if len(names) > _MOST_PROGRAMS:
+        names[_MOST_PROGRAMS:] = [f"and {len(names) - _MOST_PROGRAMS:,} more"]
+    return [f"Recorded {count(len(report.processes), 'process')}: {', '.join(names)}."]

@@ -1,0 +1,133 @@
+"""Two modules bind one C++ type under one registry key. Part of `registered-twice`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..elf.hashed import common
+from ..facts import Fact
+from ..findings import Severity
+from ..inputs.model import Binary
+from ..libraries.catalogue import Library, TypeRegistry, libraries
+from ..libraries.type_keys import takes_from_a_library
+from ..scenarios.scenario import Scenario
+from ..steps import Import
+from .advice import can_change
+from .clash import Clash
+from .context import Context, a_few_pairs
+
+if TYPE_CHECKING:
+    from ..libraries.bound_types import BoundType
+
+_MOST_MODULES = 200  # of a shared library, that are asked whether they bind a type
+
+
+def types_bound_twice(context: Context) -> Iterator[Clash]:
+    for (library, key), files in context.binding_users.items():
+        assert library.types
+        readable = [file for file in files if context.knowledge.can_read_code(file)]
+        holders: dict[str, list[Binary]] = {}
+        for file in readable if len(readable) > 1 else ():
+            for name in context.knowledge.bound_types(file).candidates(library.types):
+                holders.setdefault(name, []).append(file)
+        pairs: dict[tuple[Binary, Binary], set[str]] = {}
+        for name, sharers in holders.items():
+            for pair in a_few_pairs(sharers, most=8):
+                pairs.setdefault(pair, set()).add(name)
+        for pair, names in pairs.items():
+            if clash := _judge(context, library, key, pair, names):
+                yield clash
+
+
+def _key(context: Context, file: Binary, types: TypeRegistry) -> str | None:
+    """For a library that formats it. The ABI tag may be in a shared copy."""
+    holder = file
+    for name in takes_from_a_library(file, types):
+        for scenario in context.scenarios.loading(file)[:1]:
+            holder = scenario.process.provider(file, name) or file
+    if not context.knowledge.can_read_code(holder):
+        return None
+    tag = context.knowledge.bound_types(holder).tag(types)
+    domain = context.knowledge.bound_types(file).domain(types)
+    return None if tag is None or domain is None else types.key_format % (tag, domain)
+
+
+def _judge(
+    context: Context, library: Library, key: str, pair: tuple[Binary, Binary], names: set[str]
+) -> Clash | None:
+    types, knowledge = library.types, context.knowledge
+    assert types
+    if not key:
+        key = _key(context, pair[0], types) or ""
+        if not key or key != _key(context, pair[1], types):
+            return None
+    sides = {}
+    for file in sorted(pair, key=lambda file: file.elf.size):
+        sides[file] = knowledge.bound_types(file).among(types, names)
+        if not (names := set(sides[file])):
+            return None
+    modules = [
+        _module(context, file, [sides[file][name] for name in sorted(names)]) for file in pair
+    ]
+    scenario = _importing_both(context, modules[0] or pair[0], modules[1] or pair[1])
+    if not scenario or not scenario.has(pair):
+        return None
+    first, second = scenario.in_load_order(pair)
+    bound = [one for name, one in sides[second].items() if name in names]
+    worst = next((one for one in bound if one.aborts), bound[0])
+    kind = "type-refused" if types.has_local_types else "type-left-out"
+    mangled = [f"_ZTS{one.mangled.lstrip('*')}" for one in dict.fromkeys([worst, *bound])]
+    return Clash(
+        Severity.ERROR if all(modules) else Severity.WARNING,
+        Fact(
+            "enum-refused" if worst.aborts else kind,
+            scenario=scenario,
+            library=library,
+            shown=worst.python_name or Fact("unnamed"),
+            names=mangled,
+        ),
+        _advice(context, second if can_change(second) else first, types),
+        {file: Fact("binds-types", types=len(names), key=key) for file in (first, second)},
+        (library, frozenset(file.distribution for file in pair)),
+        [*dict.fromkeys(one.python_name for one in (worst, *bound) if one.python_name), *mangled],
+        library,
+        scenario,
+        through_symbols=False,
+    )
+
+
+def _module(context: Context, file: Binary, bound: list[BoundType]) -> Binary | None:
+    """The module whose import binds one of the types. One library may serve several."""
+    if file.entry_points:
+        return file
+    code = context.knowledge.bound_types(file)
+    users = [user for user in context.borrowers(file) if user.entry_points]
+    for user in users[:_MOST_MODULES]:
+        called = common(user.symbols.imports, file.symbols.exports)
+        entries = [name for name in sorted(called) if not file.symbols.definition(name).is_data]
+        if any(code.is_reached(one.function, entries) for one in bound):
+            return user
+    return None
+
+
+def _importing_both(context: Context, one: Binary, other: Binary) -> Scenario | None:
+    """Two variants of a module in one distribution clash only if one import loads both."""
+    if one.distribution != other.distribution:
+        return min(context.scenarios.either_order(one, other), key=_sureness, default=None)
+    return context.scenarios.one_import_with(one, other)
+
+
+def _sureness(scenario: Scenario) -> tuple[int, bool, tuple[int, ...]]:
+    imports_both = all(isinstance(step, Import) for step in scenario.steps)
+    return scenario.sort_key[0], not imports_both, scenario.sort_key
+
+
+def _advice(context: Context, file: Binary, types: TypeRegistry) -> Fact:
+    if types.has_local_types:
+        return Fact("make-it-local", file=file)
+    domain = context.knowledge.bound_types(file).domain(types)
+    for library in libraries().values():
+        if library.default_domain.get("name") == domain:
+            return Fact("own-domain-setting", file=file, setting=library.default_domain["setting"])
+    return Fact("own-domain", file=file)

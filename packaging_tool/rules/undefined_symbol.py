@@ -1,0 +1,150 @@
+"""A strong reference, or a symbol version, that nothing in scope provides."""
+
+from collections.abc import Iterator
+
+from ..elf.hashed import common
+from ..elf.symbols import WEAK
+from ..facts import Fact
+from ..findings import Severity
+from ..inputs.model import Binary, Role
+from ..libraries import system
+from ..libraries.catalogue import library_of
+from ..loader.process import LoadedObject
+from ..plan.events import Reason
+from ..scenarios.scenario import Scenario
+from .clash import Clash, Rule
+from .context import Context
+from .soname_clash import missing_versions
+
+
+def check(context: Context) -> Iterator[Clash]:
+    for scenario, loaded in context.loads:
+        if not loaded.file.is_given:
+            continue
+        shadowed = {one.name for one in loaded.needs.shadowed}
+        for name, need in loaded.needs.found.items():
+            versions = missing_versions(context, loaded.file, name, need)
+            if versions and name not in shadowed:
+                yield _missing_version(scenario, loaded.file, need, versions)
+                break
+        else:
+            names = _unprovided(context, scenario, loaded)
+            if names and _is_all_known(scenario, loaded):
+                yield from _missing_symbols(context, scenario, loaded, names)
+
+
+def _unprovided(context: Context, scenario: Scenario, loaded: LoadedObject) -> list[str]:
+    symbols = loaded.file.symbols
+    from_the_system = {
+        version
+        for name, versions in loaded.file.elf.needed_versions.items()
+        for version in versions
+        if system.is_system_library(name)
+    }
+    names = []
+    for name in loaded.bindings.unresolved:
+        if scenario.python and system.is_from_python(name):
+            continue
+        reference = symbols.reference(name)
+        # A system's library is as new as the wheel needs.
+        if reference.binding != WEAK and reference.version not in from_the_system:
+            names.append(name)
+    if names and context.uses_musl:
+        names = list(set(names) - common(names, system.system_library(system.MUSL).symbols.exports))
+    in_scope = {file.elf.soname for file in loaded.scope if not file.elf.contents} if names else ()
+    return sorted(name for name in names if not _may_be_newer(name, set(in_scope)))
+
+
+def _may_be_newer(name: str, sonames: set[str]) -> bool:
+    """Whether a later release of a system library that is in scope may well have it."""
+    library = library_of(name)
+    return bool(library and library.system and library.system.soname in sonames)
+
+
+def _is_all_known(scenario: Scenario, loaded: LoadedObject) -> bool:
+    """Whether we have the symbols of every file in scope, and those are the ones meant."""
+    for file in loaded.scope:
+        needs = scenario.process.objects[file].needs if file in scenario.process.objects else None
+        if not file.elf.contents and not file.symbols.exports:
+            return False
+        if needs and needs.missing:
+            return False
+        if needs and any(
+            common(loaded.bindings.unresolved, one.wanted.symbols.exports) for one in needs.shadowed
+        ):
+            return False
+    return True
+
+
+def _missing_symbols(
+    context: Context, scenario: Scenario, loaded: LoadedObject, names: list[str]
+) -> Iterator[Clash]:
+    file = loaded.file
+    holders = [one for one in context.files if common(names, one.symbols.exports)]
+    opening = scenario.opened.get(loaded.root)
+    # The user may be meant to import it only after the code that makes its provider global.
+    is_by_the_user = opening and not opening.site and scenario.python
+    exposing = (one for holder in holders for one in context.scenarios.exposing(holder))
+    if is_by_the_user and not context.scenarios.is_fixed and any(one.python for one in exposing):
+        return
+    severity, doubt = _severity(context, scenario, loaded, names, holders)
+    if loaded.is_lazy and file.symbols.only_called.issuperset(names):
+        headline = Fact("fails-when-called", scenario=scenario, names=names)
+        severity = min(severity, Severity.WARNING, key=lambda one: one.rank)
+    else:
+        headline = Fact("fails-to-load", scenario=scenario, names=names, doubt=doubt)
+    library = library_of(names[0])
+    hiders = [one for one in loaded.scope if one is not file and context.copy_in(one, library)]
+    files = {file: Fact("refers-to", names=names)}
+    if holders:
+        fix = Fact("link-against", file=file, holder=holders[0])
+    elif hiders and hiders[0].role is Role.MAIN and not hiders[0].elf.is_program:
+        fix = Fact("export-from", holder=hiders[0], names=names)
+        files[hiders[0]] = Fact("hides-its-copy", copy=context.copy_in(hiders[0], library))
+    else:
+        fix = Fact("link-the-definition", file=file)
+    cause = file.distribution, library, severity, hiders[0] if hiders else loaded.root
+    yield Clash(severity, headline, fix, files, cause, names, library, scenario)
+
+
+def _severity(
+    context: Context,
+    scenario: Scenario,
+    loaded: LoadedObject,
+    names: list[str],
+    holders: list[Binary],
+) -> tuple[Severity, Fact | None]:
+    """Also returns who else might provide them."""
+    if scenario.uncertainty and scenario.uncertainty.reason is Reason.NO_LOADER:
+        return Severity.NOTE, None  # a plugin relies on whatever loads it
+    if not scenario.python:
+        return Severity.ERROR, None
+    for soname in system.PYTHON_MAY_LINK:
+        provided = common(names, system.system_library(soname).symbols.exports)
+        if len(provided) == len(names):
+            return Severity.WARNING, Fact("unless-python-has", name=soname)
+    if scenario.python.outsider and not any(
+        context.copy_in(f, library_of(names[0])) for f in loaded.scope
+    ):
+        return Severity.NOTE, Fact("unless-provided-by", name=scenario.python.outsider)
+    earlier = (one for one in scenario.process.objects if one.is_given and one is not loaded.file)
+    opener = next((one for one in earlier if "dlopen" in one.symbols.imports), None)
+    if holders and opener:
+        return Severity.WARNING, Fact("unless-opened-by", file=opener)
+    return Severity.ERROR, None
+
+
+def _missing_version(scenario: Scenario, file: Binary, need: Binary, versions: list[str]) -> Clash:
+    return Clash(
+        Severity.ERROR,
+        Fact("version-not-found", scenario=scenario, names=versions, need=need),
+        Fact("ship-the-one-linked", file=file, need=need),
+        {file: Fact("needs-version", names=versions), need: Fact("lacks-version")},
+        need,
+        versions,
+        None,
+        scenario,
+    )
+
+
+RULE = Rule("undefined-symbol", 85, check, can_be_confirmed=True)

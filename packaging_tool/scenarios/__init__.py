@@ -1,0 +1,1 @@
+"""Which processes to model: inferred, stated, a program's, or recorded."""
