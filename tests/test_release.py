@@ -117,7 +117,14 @@ def test_workflows_and_the_action_are_valid_and_safe(checkout):
     schema = [SCRIPTS / "check-jsonschema", "--builtin-schema"]
     succeed(*schema, "vendor.github-workflows", *workflows)
     succeed(*schema, "vendor.github-actions", checkout / "action.yml")
-    succeed(SCRIPTS / "zizmor", "--offline", "--min-severity=medium", *workflows, "action.yml", cwd=checkout)
+    succeed(
+        SCRIPTS / "zizmor",
+        "--offline",
+        "--min-severity=medium",
+        *workflows,
+        "action.yml",
+        cwd=checkout,
+    )
 
 
 def test_the_actions_script(aborting_wheel, tmp_path):

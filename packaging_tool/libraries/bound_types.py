@@ -10,7 +10,7 @@ from ..elf.code.instructions import AND, LOAD_BYTE, SHIFT
 from ..elf.code.tracer import Call, Tracer, is_on_the_stack, known_bits
 from ..inputs.model import Binary
 from ..tracing import span
-from .catalogue import TypeRegistry, matches
+from .catalogue import TypeRegistry, compiled, matches
 
 _MANGLED_TYPE = re.compile(r"\*?(?:[NZ]|\d|St)[\w$.]+")
 _LONGEST_WRAPPER = 128  # bytes of code
@@ -61,8 +61,8 @@ class BoundTypes:
             is_called = self._graph.is_called(user, self._callers(user, ""))
             hot = set() if is_called else self._graph.hot_parts(user)
             found |= dict.fromkeys(hot or {user}, "")
-        exports = self._file.symbols.exports if found and not names else ()
-        for name in (one for one in exports if matches(imported, one)):
+        exports = self._file.symbols.exports if found and imported and not names else ()
+        for name in filter(compiled(imported).match, exports):
             found[self._file.symbols.definition(name).address] = name
         for callee, name in list(found.items()):
             for caller in self._callers(callee, name):

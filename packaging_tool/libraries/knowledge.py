@@ -11,7 +11,7 @@ from .catalogue import Library, is_allocator, libraries, recognised
 from .copies import LibraryCopy, find_copies
 from .sentinels import exposed_users
 from .system import system_library
-from .type_keys import binding_libraries
+from .type_keys import binding_libraries, type_names
 
 if TYPE_CHECKING:
     from .bound_types import BoundTypes
@@ -31,6 +31,7 @@ class Knowledge:
         self.libraries_in = functools.cache(_libraries_in)
         self.exposed_users = functools.cache(lambda file: list(exposed_users(file)))
         self.binding_libraries = functools.cache(lambda file: list(binding_libraries(file)))
+        self.type_names = functools.cache(type_names)
         self.identical = functools.cache(_identical)
 
     def copies(self, file: Binary) -> dict[str, LibraryCopy]:

@@ -19,6 +19,7 @@ _PLAIN_NAME = re.compile(r"[\w./+:=-]+")
 _CONSTRUCTOR = re.compile(r"C[12][EI]")
 _MOST_CLIMBED = 40  # functions; past that a registry's reader is taken to be in use
 _FACTORY_DEPTH = 3
+_MOST_CALLERS = 3  # between a mode and the `dlopen` that it is for
 _HEAD = 256  # bytes of a function
 _WORTH_SCREENING = 64 << 10  # bytes of code
 
@@ -139,31 +140,26 @@ class StartupCode:
     @functools.cached_property
     def opens_globally(self) -> bool:
         """Whether it reaches `dlopen` with a constant RTLD_GLOBAL."""
-        leading, modes = self._leading_to(["dlopen"]), []
+        level, leading = set[Callee](["dlopen"]), set[Callee]()
+        modes: list[int | None] = []
 
         def on_call(call: Call) -> bool:
             if call.callee == "dlopen" and call.arguments[0] != 0:  # NULL is the program itself
-                modes.append(call.arguments[1] or 0)
+                modes.append(call.arguments[1])
             return call.callee in leading
 
-        for root in filter(leading.__contains__, self._roots):
-            self._helper.run(root, on_call)
-        return any(0 < mode < 1 << 16 and mode & Mode.GLOBAL for mode in modes)
-
-    def registered_among(self, registry: Registry, names: Collection[str]) -> set[str]:
-        """Quicker than `registrations` on much code: what uses none of `names` is not traced."""
-        valuing = self._functions(registry.values_call, registry)
-        leading = self._leading_to([*self._naming_calls(registry), *valuing])
-        functions = suspects = [callee for callee in leading if isinstance(callee, int)]
-        is_in_code = "argument" in registry.name and "field" not in registry.name
-        if is_in_code and sum(len(self._graph.code(one)) for one in functions) > _WORTH_SCREENING:
-            suspects = may_mention(self._graph, functions, names)
-        if len(suspects) < len(functions):
-            roots = filter(self._leading_to(suspects).__contains__, self._roots)
-            found = self._trace(registry, roots)
-        else:  # nothing is ruled out, and the whole trace is kept for whoever asks next
-            found = self.registrations(registry) or []
-        return {registration.name for registration in found if registration.name in names}
+        for _ in range(_MOST_CALLERS if "dlopen" in self._callers else 0):
+            leading.update(level)
+            callers = {one for callee in level for one in self._callers[callee]} - leading
+            level = set()
+            for function in sorted(callers)[:_MOST_CLIMBED]:
+                modes.clear()
+                self._helper.run(function, on_call)
+                if any(mode and 0 < mode < 1 << 16 and mode & Mode.GLOBAL for mode in modes):
+                    return True
+                if None in modes:  # it is given the mode
+                    level.add(function)
+        return False
 
     def _trace(self, registry: Registry, roots: Iterable[int]) -> list[Registration]:
         naming = self._naming_calls(registry)

@@ -134,6 +134,12 @@ def call_function(frame: Frame, function: Function, given: Arguments) -> Value:
         _lose_track(frame, function)
         escape(frame, *given.values)
         return frame.unknown()
+    if frame.run.subject and _is_as_tried(function, given):
+        for event in function.possible_events or ():
+            conditions = (*frame.run.conditions, *event.conditions)
+            frame.run.events.append(event._replace(conditions=conditions))
+        _lose_track(frame, function)
+        return frame.unknown()
     node, outer = _whole(function), function.scope
     in_class = outer.owner and outer.names is outer.owner.names
     scope = Scope(outer.key, outer.parent if in_class else outer, owner=outer.owner)
@@ -152,13 +158,24 @@ def call_function(frame: Frame, function: Function, given: Arguments) -> Value:
     return either(results or [UNKNOWN])
 
 
+def _is_as_tried(function: Function, given: Arguments) -> bool:
+    """Whether a call would only repeat what trying the function with any arguments found."""
+    if not function.possible_events or "yield" in function.text:
+        return False
+    return all(value is UNKNOWN or isinstance(value, Instance) for value in given.values)
+
+
 def _is_worth_following(frame: Frame, function: Function) -> bool:
     run, program = frame.run, frame.program
     if len(run.stack) > MOST_CALL_DEPTH or run.stack.count(function) > 1:
         return False
+    if run.is_shallow and program.is_of_interest(run.key):
+        return program.may_lead_to_loader(function) or _imports(function)
     spent = run.steps - run.statement_start
     if program.is_of_interest(function.scope.key) or program.is_of_interest(frame.scope.key):
-        return spent < _QUICK_LOOK * 100
+        if program.may_lead_to_loader(function):
+            return spent < _QUICK_LOOK * 30
+        return spent < _QUICK_LOOK * 10
     # Anything else can only compute a condition, or import something.
     return spent < _QUICK_LOOK or (spent < _QUICK_LOOK * 10 and _imports(function))
 
@@ -269,7 +286,7 @@ def _escape_callable(frame: Frame, value: Function | Partial | External) -> None
         escape(frame, *function.arguments.values)
         function = function.function
     if isinstance(function, Function):
-        if not function.has_escaped and frame.program.is_of_interest(function.scope.key):
+        if not function.has_escaped and _is_worth_trying(frame, function):
             function.has_escaped = True
             _possibly(frame, partial(call, frame, value, ANY_ARGUMENTS))
         _lose_track(frame, function)
@@ -277,6 +294,13 @@ def _escape_callable(frame: Frame, value: Function | Partial | External) -> None
         _possibly(frame, partial(call, frame, value, ANY_ARGUMENTS))
     elif function is not value:
         escape(frame, function)
+
+
+def _is_worth_trying(frame: Frame, function: Function) -> bool:
+    program = frame.program
+    if not function.name or function.scope.parent:  # it may close over what leads there
+        return program.is_of_interest(function.scope.key) and not frame.run.is_shallow
+    return program.may_lead_to_loader(function)
 
 
 def _possibly(frame: Frame, work: Callable[[], object]) -> None:

@@ -3,31 +3,46 @@
 Text only ever rules a module out. What a module does is decided from its syntax tree.
 """
 
+import enum
 import functools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from .modules import ModuleIndex, parent_of, top_of
 
-MOST_CALLER_BYTES = 1 << 20  # of a package's source, much of which a common name draws in
 # Whatever reaches the loader is spelt with one of these, or is built and then passed to `exec`.
 LOADER_WORDS = frozenset(
     {
         *("setdlopenflags", "dlopen", "_dlopen", "CDLL", "PyDLL", "cdll", "pydll"),
-        *("LoadLibrary", "LibraryLoader", "load_extension", "ctypeslib"),
+        *("LoadLibrary", "LibraryLoader", "load_extension", "load_library"),
     }
 )
-_HINTS = (b"dlopen", b"DLL", b"dll", b"RTLD_", b"load_extension", b"ctypes")
-_CALLS_THE_LOADER = re.compile(
-    rb"dlopen|(?:C|Py)DLL|\b(?:c|py)dll\b|RTLD_|\bload_extension|ctypeslib.*load_library"
-    rb"|(?:getattr|vars)\(\s*_?ctypes\s*(?:\)|,\s*(?!['\"]c_))|ctypes\.__dict__"
-)
+_ALWAYS = (b"dlopen", b"CDLL", b"load_extension")
+_WITH_CTYPES = (b"PyDLL", b"cdll", b"pydll", b"LibraryLoader", b"ctypes.__dict__", b"vars(ctypes")
+_COMPUTED_NAME = re.compile(rb"getattr\(\s*_?ctypes\s*,\s*(?!['\"]c_)")
 _CHOOSES_A_MODE = re.compile(rb"setdlopenflags|RTLD_[GD]|load_extension|DLL|dlopen")
 _RUNS_TEXT = re.compile(rb"exec(?<![\w.]exec)(?:file)?[ (]")
 _ASSIGNED = re.compile(rb"\.(?<!\bself\.)(\w+) *[|+&^]?=(?!=)|setattr\([^,]+, *['\"](\w+)")
 _SETS_A_VARIABLE = re.compile(rb"environ(?:\[.*\] *=(?!=)|\.(?:setdefault|update)\(.*)|putenv\(.*")
+
+
+class Helper(NamedTuple):
+    """A name in a module through which other code reaches the loader."""
+
+    key: str
+    name: str
+    is_global: bool  # it may choose a mode
+
+
+class Budget(enum.IntEnum):
+    """Bytes of a package's source that are parsed. What lies beyond counts as possible."""
+
+    GLOBAL_CALLERS = 128 << 10  # of helpers that choose a mode
+    LOCAL_CALLERS = 24 << 10  # of helpers that load a file for itself
+    VALUES = 64 << 10  # modules that such calls take their arguments from
 
 
 @functools.lru_cache(maxsize=256)
@@ -50,7 +65,7 @@ class Inventory:
         self._index = index
         self._packages: dict[str, list[str]] = {}
         self._folders: dict[str, list[str]] = {}
-        self._spent = Counter[str]()
+        self._spent = Counter[tuple[str, Budget]]()
         self._counted: set[str] = set()
         self.modules: list[str] = []
         self._around = functools.cache(self._read_around)
@@ -69,26 +84,42 @@ class Inventory:
             return False
         return bool(_RUNS_TEXT.search(self._index.text(key)))
 
-    def callers(self, helpers: Mapping[str, set[str]], anywhere: bool) -> dict[str, set[str]]:
-        """The modules that may use these names of each package, with the names that they do."""
+    def callers(self, helpers: Iterable[Helper], anywhere: bool) -> dict[str, set[str]]:
+        """The modules that may use these helpers, with the names that they use.
+
+        `anywhere` also looks where a helper that chooses a mode may arrive as an object's method.
+        """
+        searches: dict[tuple[str, str], set[str]] = {}  # by package, and a word that callers hold
+        for key, name, is_global in helpers:
+            home, module = top_of(key), key.rpartition("/")[2]
+            if anywhere and is_global:
+                for package in self._packages:
+                    searches.setdefault((package, "" if package == home else home), set()).add(name)
+            else:
+                searches.setdefault((home, module), set()).add(name)
         found: dict[str, set[str]] = {}
-        for package, keys in self._packages.items() if helpers else ():
-            wanted = [top for top in helpers if anywhere or top == package]
-            for key in keys if wanted else ():
+        for (package, word), names in searches.items():
+            for key in self._packages.get(package, ()):
                 text = self._index.text(key)
-                for top in wanted:
-                    may_use = top == package or os.fsencode(top) in text
-                    if may_use and (words := _words_in(text, helpers[top])):
-                        found.setdefault(key, set()).update(words)
+                may_use = os.fsencode(word) in text or word in key.split("/")[:-1]
+                if may_use and (words := _words_in(text, names)):
+                    found.setdefault(key, set()).update(words)
         return found
 
-    def can_afford(self, key: str) -> bool:
-        """Whether one more caller may be parsed."""
-        size, package = self._index.source(key).size, top_of(key)
-        if key not in self._counted and self._spent[package] + size <= MOST_CALLER_BYTES:
-            self._spent[package] += size
+    def by_urgency(self) -> list[str]:
+        """The modules that call the loader. Those that name a mode get the budgets first."""
+        return sorted(self.modules, key=lambda key: not self._names_a_mode(key))
+
+    def _names_a_mode(self, key: str) -> bool:
+        return self._index.source(key).is_too_large or b"RTLD_" in self._index.text(key)
+
+    def can_afford(self, key: str, budget: Budget) -> bool:
+        """Whether one more module may be parsed."""
+        size, account = self._index.source(key).size, (top_of(key), budget)
+        if key not in self._counted and self._spent[account] + size <= budget:
+            self._spent[account] += size
             self._counted.add(key)
-        return key in self._counted
+        return key in self._counted or self._names_a_mode(key)
 
     def is_assigned_from_outside(self, key: str, attribute: str, but: str) -> bool:
         """Whether a module near `key` assigns to this attribute of some other object."""
@@ -116,7 +147,14 @@ class Inventory:
 
 
 def calls_the_loader(text: bytes) -> bool:
-    return any(hint in text for hint in _HINTS) and bool(_CALLS_THE_LOADER.search(text))
+    if any(word in text for word in _ALWAYS):
+        return True
+    if b"ctypes" not in text:
+        return False
+    is_numpys = b"ctypeslib" in text and b"load_library" in text
+    return (
+        is_numpys or any(word in text for word in _WITH_CTYPES) or bool(_COMPUTED_NAME.search(text))
+    )
 
 
 def _words_in(text: bytes, words: Iterable[str]) -> set[str]:

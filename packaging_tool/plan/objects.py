@@ -81,6 +81,8 @@ def _global(frame: Frame, scope: Scope, name: str) -> list[Value]:
             if isinstance(star, External):
                 if has_attribute(frame, star, name) is True:
                     return [attribute(frame, star, name)]
+            elif not frame.program.may_consult(frame.run, star.key):
+                continue
             elif star.key not in seen and (inner := frame.program.scope(star.key)):
                 seen.add(star.key)
                 pending.append(inner)
@@ -157,7 +159,7 @@ def has_attribute(frame: Frame, owner: Value, name: Value) -> Value:
     if isinstance(owner, Module) and isinstance(name, str) and is_known(name):
         if _module_attribute(frame, owner.key, name):
             return True
-        scope = frame.program.scope(owner.key)
+        scope = frame.program.scope(owner.key) if frame.program.is_evaluated(owner.key) else None
         if scope and not scope.stars and "__getattr__" not in scope.names:
             return False
     return UNKNOWN
@@ -174,7 +176,7 @@ def _module_attribute(frame: Frame, key: str, name: str) -> list[Value]:
         return [items_of([f"{SITE}/{key}"])]
     if child in index and not program.may_rebind(key, name):
         return [Module(child)]
-    scope = program.scope(key)
+    scope = program.scope(key) if program.may_consult(frame.run, key) else None
     if scope and name == "__dict__":
         return [Table(scope.names, is_open=True)]
     if scope and (key, name) not in program.resolving:
@@ -188,7 +190,7 @@ def _module_attribute(frame: Frame, key: str, name: str) -> list[Value]:
 
 
 def _computed_by_module(frame: Frame, key: str, name: str) -> Value:
-    scope = frame.program.scope(key)
+    scope = frame.program.scope(key) if frame.program.is_evaluated(key) else None
     if scope and "__getattr__" in scope.names:
         return calls.call(frame, resolved(frame, scope.names["__getattr__"]), Arguments([name]))
     return _by_name_alone(frame, name)
@@ -240,8 +242,10 @@ def names_of(frame: Frame, owner: Value) -> Table | None:
     """The attributes of an object, as `vars` gives them."""
     if isinstance(owner, Instance | Class):
         return Table(owner.names, is_open=True)
-    scope = frame.program.scope(owner.key) if isinstance(owner, Module) else None
-    return Table(scope.names, is_open=True) if scope else None
+    if isinstance(owner, Module) and frame.program.may_consult(frame.run, owner.key):
+        scope = frame.program.scope(owner.key)
+        return Table(scope.names, is_open=True) if scope else None
+    return None
 
 
 def set_attribute(frame: Frame, owner: Value, name: Value, value: Value) -> None:

@@ -24,9 +24,10 @@ from .events import (
     Uncertainty,
     chooses_a_mode,
 )
-from .inventory import LOADER_WORDS, Inventory, may_choose_a_mode, mentions
-from .modules import ModuleIndex, parent_of, top_of
+from .inventory import LOADER_WORDS, Budget, Helper, Inventory, may_choose_a_mode, mentions
+from .modules import ModuleIndex, parent_of
 from .run import Frame, Jump, Leaving, OutOfStepsError, Run
+from .slicing import bearing_on
 from .syntax import Syntax, UnreadableError
 from .values import (
     ANY_ARGUMENTS,
@@ -76,6 +77,7 @@ class Program:
         self.functions = stdlib.functions(index)
         self.has_yield = functools.cache(_has_yield)
         self.loader_modules = set(inventory.modules)  # those that call it, or a helper that does
+        self.words = set(LOADER_WORDS)  # the names that are known to lead to the loader
         self.defined: dict[str, list[Function]] = {}
         self.unresolved_names: set[str] = set()  # used on something unknown
         self.resolving: set[tuple[str, str]] = set()
@@ -116,6 +118,21 @@ class Program:
         if not self.scope(key):
             return "", ["*"]
         return self._modules[key].raises, self._modules[key].risks
+
+    def is_evaluated(self, key: str) -> bool:
+        return key in self._modules
+
+    def may_consult(self, run: Run, key: str) -> bool:
+        """Whether a module is worth evaluating for one of its values. If not, that is unknown."""
+        if key in self._modules or self.is_of_interest(key) or key not in self.index.sources:
+            return True
+        return not run.is_shallow and self.inventory.can_afford(key, Budget.VALUES)
+
+    def may_lead_to_loader(self, function: Function) -> bool:
+        """Whether it mentions the loader, or a helper that is known so far."""
+        if not self.is_of_interest(function.scope.key):
+            return False
+        return bool(function.possible_events) or mentions(function.text, frozenset(self.words))
 
     def is_of_interest(self, key: str) -> bool:
         return key in self.loader_modules
@@ -160,8 +177,10 @@ class Program:
             return
         module.scope = Scope(key, names=self._dunders(key))
         frame = Frame(run, module.scope, syntax)
+        bearing = bearing_on(syntax, self.words) if self.is_of_interest(key) else None
         for statement in syntax.tree.body:
             run.statement_start = run.steps
+            run.is_shallow = statement not in bearing if bearing is not None else self._nesting > 2
             try:
                 statements.execute(frame, [statement])
             except Jump as jump:
@@ -210,25 +229,28 @@ class Program:
 
     def _follow_helpers(self) -> None:
         """Try each function that may reach the loader, and then those that mention such a one."""
-        leads = {key: set(LOADER_WORDS) for key in sorted(self.loader_modules)}
+        leads = {key: set(LOADER_WORDS) for key in self.inventory.by_urgency()}
         for hop in range(MOST_HOPS + 1):
-            helpers: dict[str, dict[str, list[Function]]] = {}
-            any_is_global = False
+            helpers: list[Helper] = []
             for key, words in leads.items():
                 for name, functions in self._helpers_in(key, words).items():
                     is_global = not functions or any(map(_chooses_a_mode, functions))
-                    any_is_global |= is_global
                     if is_global or (not hop and self.index.has_unneeded_library(key)):
-                        helpers.setdefault(top_of(key), {}).setdefault(name, []).extend(functions)
-            wanted = {package: set(names) for package, names in helpers.items()}
-            callers = self.inventory.callers(wanted, anywhere=any_is_global and not hop)
+                        helpers.append(Helper(key, name, is_global))
+            callers = self.inventory.callers(helpers, anywhere=not hop)
+            global_names = {helper.name for helper in helpers if helper.is_global}
             leads = {}
             for key in sorted(callers, key=lambda key: self.index.source(key).size):
-                if hop < MOST_HOPS and (self.is_of_interest(key) or self.inventory.can_afford(key)):
+                is_local = global_names.isdisjoint(callers[key])
+                budget = Budget.LOCAL_CALLERS if is_local else Budget.GLOBAL_CALLERS
+                if hop == MOST_HOPS:
+                    self.unresolved_names |= callers[key]
+                elif self.is_of_interest(key) or self.inventory.can_afford(key, budget):
                     leads[key] = callers[key]
                 else:
                     self.unresolved_names |= callers[key]
             self.loader_modules.update(leads)
+            self.words.update(*leads.values())
 
     def _helpers_in(self, key: str, words: set[str]) -> dict[str, list[Function]]:
         """The names through which others reach the loader in this module, if they are new."""
@@ -240,6 +262,7 @@ class Program:
             return {}
         helpers: dict[str, list[Function]] = {}
         fresh = set(words)
+        local: set[str] = set()  # helpers that choose no mode, whatever they are given
         while fresh:
             aliases = {
                 str(name)
@@ -250,11 +273,23 @@ class Program:
             pattern, found = frozenset(fresh | aliases), set()
             words = words | aliases
             for function in self.defined.get(key, ()):
-                is_new = function.possible_events is None and mentions(function.text, pattern)
-                if is_new and self._try_with_any_arguments(function):
-                    for name in _names_for(function):
-                        found.add(name)
-                        helpers.setdefault(name, []).append(function)
+                if function.possible_events is not None or not mentions(function.text, pattern):
+                    continue
+                if not mentions(function.text, frozenset(words - local)):
+                    self.unresolved_names |= local  # their own events stand for this call too
+                    function.possible_events = []
+                elif not self._try_with_any_arguments(function):
+                    continue
+                for name in _names_for(function):
+                    found.add(name)
+                    helpers.setdefault(name, []).append(function)
+            local = {
+                name
+                for name, functions in helpers.items()
+                if functions
+                and name not in LOADER_WORDS
+                and not any(map(_chooses_a_mode, functions))
+            }
             fresh = found - words
             words = words | found
         return helpers

@@ -90,6 +90,8 @@ class Run:
     risks: list[str] = field(default_factory=list)  # exceptions that may have been raised
     stack: list[Function] = field(default_factory=list)  # the functions being run
     on_yield: list[Callable[[Value], None]] = field(default_factory=list)
+    # The current statement cannot bear on the loader, so no other module is parsed for it.
+    is_shallow: bool = False
     steps: int = 0
     statement_start: int = 0  # `steps` when the current top-level statement began
 
@@ -261,12 +263,16 @@ class Frame:
             and (catches(caught, str(exit.jump.value)) if caught else exit.scope is self.scope)
         ]
         run.exits[start:] = [exit for exit in run.exits[start:] if exit not in absorbed]
+        held: dict[tuple[int, Key], tuple[Names, list[tuple[Value, Uncertainty | None]]]] = {}
         for exit in absorbed:
             for names, key, value, is_bound in (*exit.writes, *run.log[exit.position :]):
                 is_over = kind is Leaving.RETURN and names is self.scope.names
                 if is_bound and not is_over:
-                    other = [(names[key], exit.rest)] if key in names else []
-                    run.store(names, key, merged([*other, (value, exit.uncertainty)]))
+                    current = [(names[key], exit.rest)] if key in names else []
+                    _, values = held.setdefault((id(names), key), (names, current))
+                    values.append((value, exit.uncertainty))
+        for (_, key), (names, values) in held.items():
+            run.store(names, key, merged(values))
         return absorbed
 
 

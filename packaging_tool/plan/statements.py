@@ -31,6 +31,7 @@ from .values import (
     truth,
 )
 
+_SHORT_TURN = 100  # expressions; repeating longer turns of nested loops takes too long
 _METHOD_KINDS = ("staticmethod", "classmethod", "property", "cached_property")
 # Decorators whose result does what the function does.
 _TRANSPARENT = {"contextmanager", "wraps", "cache", "lru_cache", "abstractmethod", "final"}
@@ -190,7 +191,7 @@ def _checked(frame: Frame, module: Value) -> Value:
     """Pass on what a module's import raises, if the importer allows for that."""
     if not isinstance(module, Module) or module.key not in frame.program.index.sources:
         return module
-    if not frame.run.is_caught("ImportError"):
+    if frame.run.is_shallow or not frame.run.is_caught("ImportError"):
         if module.key not in frame.program.index.lineage(frame.run.key):
             frame.unknown()
         return module
@@ -222,16 +223,28 @@ def _decorated(
             subject.kind = name
         elif name in _TRANSPARENT:
             continue
-        elif frame.program.is_of_interest(frame.scope.key):
+        elif _follows(frame, decorator):
             wrapper = expressions.evaluate(frame, decorator)
             if isinstance(wrapper, Generator) and isinstance(subject, Function):
                 subject.within += (wrapper,)
             else:
                 wrapped = calls.call(frame, wrapper, Arguments([value]))
                 value = value if wrapped is UNKNOWN else wrapped
-        elif isinstance(subject, Function):
-            subject.has_escaped = True
+        else:
+            frame.program.unresolved_names.add(name)
+            if isinstance(subject, Function):
+                subject.has_escaped = True
     return value
+
+
+def _follows(frame: Frame, decorator: ast.expr) -> bool:
+    """Whether the decorator may lead to the loader."""
+    program = frame.program
+    if not program.is_of_interest(frame.scope.key) or frame.run.is_shallow:
+        return False
+    name = _last_name(decorator)
+    known = frame.scope.names.get(name) or frame.scope.module.names.get(name)
+    return name in program.words or isinstance(known, Function | Class)
 
 
 def _loop(
@@ -259,14 +272,16 @@ def _loop(
             ways = [Way(partial(turn, value), uncertainty)]
             if uncertainty:
                 ways.append(Way(lambda: None, None if uncertainty.variable else uncertainty))
-            written = len(run.log)
+            written, steps = len(run.log), run.steps
             frame.fork(ways)
             if uncertainty and value is UNKNOWN and frame.program.is_of_interest(frame.scope.key):
                 # Any number of turns may follow, each from what the last one left.
+                before = len(run.log)
                 for names, key, old, was_bound in run.log[written:]:
                     if was_bound and names.get(key) != old:
                         run.weaken(names, key)
-                frame.fork(ways)
+                if len(run.log) > before and run.steps - steps < _SHORT_TURN:
+                    frame.fork(ways)
         execute(frame, node.orelse)
     except Jump as jump:
         if jump.kind is not Leaving.BREAK:

@@ -63,7 +63,11 @@ def _two_heaps(context: Context, scenario: Scenario, loaded: LoadedObject) -> It
 def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Clash]:
     """A bundled copy takes the calls that were meant for a library that the machine has."""
     file, needs = loaded.file, loaded.needs
-    unseen = [name for name, need in needs.found.items() if not need.symbols.exports]
+    unseen = [
+        name
+        for name, need in needs.found.items()
+        if not need.elf.contents and not need.symbols.exports
+    ]
     wanted = {name.partition(".so")[0]: name for name in (*needs.missing, *unseen)}
     for interposer, moved in loaded.bindings.foreign.items() if wanted else ():
         name = wanted.get(without_hashes(interposer.elf.soname).partition(".so")[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library, TypeRegistry, libraries
-from ..libraries.type_keys import takes_from_a_library
+from ..libraries.type_keys import mentioned_types, takes_from_a_library
 from ..scenarios.scenario import Scenario
 from ..steps import Import
 from .advice import can_change
@@ -20,13 +21,14 @@ from .context import Context, a_few_pairs
 if TYPE_CHECKING:
     from ..libraries.bound_types import BoundType
 
+_LARGE = 16 << 20  # bytes; such a file is searched for types, and not asked for all of them
 _MOST_MODULES = 200  # of a shared library, that are asked whether they bind a type
 
 
 def types_bound_twice(context: Context) -> Iterator[Clash]:
     for (library, key), files in context.binding_users.items():
         assert library.types
-        readable = [file for file in files if context.knowledge.can_read_code(file)]
+        readable = _with_a_type_in_common(context, files, library.types)
         holders: dict[str, list[Binary]] = {}
         for file in readable if len(readable) > 1 else ():
             for name in context.knowledge.bound_types(file).candidates(library.types):
@@ -38,6 +40,27 @@ def types_bound_twice(context: Context) -> Iterator[Clash]:
         for pair, names in pairs.items():
             if clash := _judge(context, library, key, pair, names):
                 yield clash
+
+
+def _with_a_type_in_common(
+    context: Context, files: list[Binary], types: TypeRegistry
+) -> list[Binary]:
+    """Most modules share no type with any other, which their data tells without their code."""
+    if len(files) < 2:
+        return []
+    files = sorted(filter(context.knowledge.can_read_code, files), key=lambda file: file.elf.size)
+    names: dict[Binary, set[str]] = {}
+    for file in files:
+        found = None
+        if file is files[-1] and file.elf.size > _LARGE:
+            found = mentioned_types(file, set[str]().union(*names.values()))
+        if found is None:
+            found = context.knowledge.type_names(file, types)
+        if found is None:
+            found = set(context.knowledge.bound_types(file).candidates(types))
+        names[file] = found
+    counts = Counter(name for some in names.values() for name in some)
+    return [file for file, some in names.items() if any(counts[name] > 1 for name in some)]
 
 
 def _key(context: Context, file: Binary, types: TypeRegistry) -> str | None:

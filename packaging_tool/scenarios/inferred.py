@@ -93,7 +93,14 @@ class _Explorer:
 
     def load_orphans(self) -> list[Scenario]:
         """Libraries that no code of the inputs loads are tried after their package's import."""
-        sure = (scenario for scenario in self._found if not scenario.uncertainty)
+        sure = [scenario for scenario in self._found if not scenario.uncertainty]
+        imports: dict[tuple[str, str], Scenario] = {}
+        for scenario in sorted((one for one in sure if one.python), key=lambda one: one.sort_key):
+            for one in scenario.fresh:
+                if one.file.is_given:
+                    imports.setdefault(
+                        (top_of(scenario.actions[-1].key), one.file.elf.soname), scenario
+                    )
         loaded = {one.file for scenario in sure for one in scenario.fresh}
         loaded.update(self._simulator.search.passed_over)
         files = [file for file in self._files if not file.elf.is_program and file not in loaded]
@@ -106,10 +113,14 @@ class _Explorer:
         for file in sorted(files, key=is_needed):
             if file not in loaded:
                 package = self._plan.index.lineage(parent_of(file.location))[0]
-                imports = self._simulator.import_actions(package) if package else []
+                actions = self._simulator.import_actions(package) if package else []
+                # The package's import is not followed, but it has as a rule loaded its libraries.
+                for name in file.elf.needed:
+                    if earlier := imports.get((top_of(package), name)):
+                        actions += earlier.actions
                 uncertainty = Uncertainty(Reason.NO_LOADER, file.name)
                 load = Action(Load(file.name), "", file, uncertainty=uncertainty)
-                ends.append(self._from_start([*imports, load]))
+                ends.append(self._from_start([*actions, load]))
                 loaded.update(ends[-1].process.objects)
         return ends
 
