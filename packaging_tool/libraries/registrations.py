@@ -161,6 +161,21 @@ class StartupCode:
                     level.add(function)
         return False
 
+    def registered_among(self, registry: Registry, names: Collection[str]) -> set[str]:
+        """Quicker than `registrations` on much code: what uses none of `names` is not traced."""
+        valuing = self._functions(registry.values_call, registry)
+        leading = self._leading_to([*self._naming_calls(registry), *valuing])
+        functions = suspects = [callee for callee in leading if isinstance(callee, int)]
+        is_in_code = "argument" in registry.name and "field" not in registry.name
+        if is_in_code and sum(len(self._graph.code(one)) for one in functions) > _WORTH_SCREENING:
+            suspects = may_mention(self._graph, functions, names)
+        if len(suspects) < len(functions):
+            roots = filter(self._leading_to(suspects).__contains__, self._roots)
+            found = self._trace(registry, roots)
+        else:  # nothing is ruled out, and the whole trace is kept for whoever asks next
+            found = self.registrations(registry) or []
+        return {registration.name for registration in found if registration.name in names}
+
     def _trace(self, registry: Registry, roots: Iterable[int]) -> list[Registration]:
         naming = self._naming_calls(registry)
         valuing = self._functions(registry.values_call, registry)
