@@ -1,5 +1,7 @@
 #include "flow/graph.h"
 
+#include "flow/dialect.h"
+#include "flow/passes.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -18,7 +20,7 @@ namespace flow {
 Result withGraph(const std::string &text,
                  llvm::function_ref<mlir::LogicalResult(mlir::ModuleOp, std::string &)> action) {
   mlir::DialectRegistry dialects;
-  dialects.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect>();
+  dialects.insert<FlowDialect, mlir::arith::ArithDialect, mlir::func::FuncDialect>();
   mlir::registerBuiltinDialectTranslation(dialects);
   mlir::registerLLVMDialectTranslation(dialects);
   mlir::MLIRContext context(dialects, mlir::MLIRContext::Threading::DISABLED);
@@ -34,6 +36,7 @@ Result withGraph(const std::string &text,
 mlir::LogicalResult lowerToLlvm(mlir::ModuleOp graph, std::string &output) {
   mlir::OwningOpRef<mlir::ModuleOp> copy = graph.clone();
   mlir::PassManager passes(graph.getContext());
+  passes.addPass(createExpandSquares());
   passes.addPass(mlir::createArithToLLVMConversionPass());
   passes.addPass(mlir::createConvertFuncToLLVMPass());
   if (mlir::failed(passes.run(*copy))) return mlir::failure();

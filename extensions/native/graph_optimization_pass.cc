@@ -1,6 +1,6 @@
 // Nothing refers to this file: only its static initialiser makes the pass exist.
 #include "flow/graph.h"
-#include "mlir/Pass/Pass.h"
+#include "flow/passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -11,6 +11,7 @@ flow::Result optimize(const std::string &text) {
     mlir::PassManager passes(graph.getContext());
     passes.addPass(mlir::createCanonicalizerPass());
     passes.addPass(mlir::createCSEPass());
+    passes.addPass(flow::createFormSquares());
     // An optimised graph that no longer lowers would fail much later, far from its cause.
     std::string lowered;
     if (mlir::failed(passes.run(graph)) || mlir::failed(flow::lowerToLlvm(graph, lowered)))

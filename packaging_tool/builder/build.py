@@ -1,5 +1,7 @@
 """One build: compile, choose hosts, link, and audit."""
 
+import os
+import shutil
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +12,7 @@ from ..hosts.choice import choose_host
 from ..outcomes import Built, Choice
 from ..steps import Import, Load
 from . import profiles
+from .bolt import Bolt
 from .commands import Commands
 from .config import AUTO, Kind, Project, Target
 from .graph import contents, duplicated_libraries
@@ -17,23 +20,25 @@ from .ninja_file import Edge, write_if_changed
 from .runner import Job, Log, run_ninja
 from .statistics import read_statistics, record_build
 from .toolchain import Toolchain
+from .training import train
 
-# The installed layout; and the same without the registrations that still need a host.
-_SITE, _PROBE = "site", "probe"
+# Each tree has the installed layout. The probe lacks the registrations that still need a host.
+# Only a finished build reaches the site, so one that fails in training leaves the last in place.
+_SITE, _PROBE, _INSTRUMENTED = "site", "probe", "instrumented"
+_BEFORE_BOLT, _AFTER_BOLT = "bolt-input", "bolt-output"
+_LONG_AGO = 400_000_000  # seconds since 1970; a zip file cannot hold much earlier times
 
 
-def build(project: Project, log: Log, pgo: bool = False, jobs: int | None = None) -> Built:
-    if pgo and not project.train:
+def build(
+    project: Project, log: Log, pgo: bool = False, jobs: int | None = None, bolt: bool = False
+) -> Built:
+    if (pgo or bolt) and not project.train:
         raise project.table.error("pgo.train", "is required for a profile-guided build")
     builder = _Builder(project, log, jobs)
-    outcome, profile = builder.outcome, builder.folder / "profile"
+    outcome = builder.outcome
     statistics_file = builder.folder.parent / "statistics.json"
     statistics = read_statistics(statistics_file)
-    is_linked = builder.make(profiles.instrumenting_flags(profile) if pgo else [])
-    if is_linked and pgo:
-        is_linked = builder.make(
-            profiles.train(project, builder.toolchain, outcome.site, profile, log)
-        )
+    is_linked = builder.make(pgo, bolt)
     record_build(statistics_file, statistics, project.targets, builder.jobs)
     outcome.statistics = {name: statistics[name] for name in project.targets}
     if is_linked:
@@ -44,6 +49,8 @@ def build(project: Project, log: Log, pgo: bool = False, jobs: int | None = None
 
 
 class _Builder:
+    """The steps of one build, and what they have run so far."""
+
     def __init__(self, project: Project, log: Log, jobs: int | None) -> None:
         self._project, self._log = project, log
         self._options = [f"-j{jobs}"] if jobs else []
@@ -53,25 +60,55 @@ class _Builder:
         self.outcome = Built(self.folder / _SITE)
         self.jobs: list[Job] = []
 
-    def make(self, profile_flags: Sequence[str]) -> bool:
+    def make(self, pgo: bool, bolt: bool) -> bool:
         """False if a registration has no safe host."""
+        project, folder = self._project, self.folder
+        rewriter = Bolt(project, self.toolchain, self._log) if bolt else None
+        flags: list[str] = []
+        if pgo:
+            if not self._link(_INSTRUMENTED, profiles.instrumenting_flags(folder / "profile"), []):
+                return False
+            written = train(project, folder / _INSTRUMENTED, folder / "profile", self._log)
+            flags = profiles.optimising_flags(self.toolchain, folder / "profile", written)
+        if not rewriter:
+            return self._link(_SITE, flags, ["-s"] if project.strip else [])
+        if pgo and not self.toolchain.is_clang:  # BOLT splits functions itself
+            flags.append("-fno-reorder-blocks-and-partition")
+        if not self._link(_BEFORE_BOLT, flags, ["-Wl,--emit-relocs"]):
+            return False
+        rewriter.optimise(folder / _BEFORE_BOLT, folder / _AFTER_BOLT)
+        for target in project.linked:
+            # Older than its inputs, so that a later plain build links it again.
+            os.utime(folder / _AFTER_BOLT / target.path, (_LONG_AGO, _LONG_AGO))
+        shutil.rmtree(folder / _SITE, ignore_errors=True)
+        (folder / _AFTER_BOLT).rename(folder / _SITE)
+        return True
+
+    def _link(self, tree: str, profile_flags: Sequence[str], link_flags: Sequence[str]) -> bool:
         project = self._project
         commands = Commands(project, self.toolchain, self.folder, profile_flags)
         edges = list(commands.compiling())
+        self._remove_stale_generated(edges)
         hosts = {one.name: one.host for one in project.registrations if one.host != AUTO}
         if homeless := [one for one in project.registrations if one.host == AUTO]:
-            self._run(_PROBE, [*edges, *commands.linking(_PROBE, hosts)])
+            self._run(_PROBE, [*edges, *commands.linking(_PROBE, hosts, [])])
             names = {target.path: target.name for target in project.linked}
             for registration in homeless:
-                choice = self.outcome.choices[registration.name] = self._choose(
-                    commands, registration
-                )
+                choice = self._choose(commands, registration)
+                self.outcome.choices[registration.name] = choice
                 if choice.host is None:
                     return False
                 hosts[registration.name] = names[choice.host]
         self.outcome.duplicates = list(duplicated_libraries(project, hosts))
-        self._run(_SITE, [*edges, *commands.linking(_SITE, hosts)])
+        self._run(tree, [*edges, *commands.linking(tree, hosts, link_flags)])
         return True
+
+    def _remove_stale_generated(self, edges: list[Edge]) -> None:
+        """A header that is no longer generated would still be found, and hide the mistake."""
+        outputs = {self.folder / edge.output for edge in edges}
+        for path in (self.folder / "generated").rglob("*"):
+            if path.is_file() and path not in outputs:
+                path.unlink()
 
     def _run(self, tree: str, edges: list[Edge]) -> None:
         self._mirror_python(self.folder / tree)

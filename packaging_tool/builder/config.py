@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from ..errors import ConfigError
 from ..gate.settings import Settings, read_settings, tool_table
-from ..tables import Table, unknown
+from ..tables import Table, read_toml, unknown
 
 AUTO = "auto"
 FAIL_ON = ("error", "warning", "note", "never")
@@ -21,28 +21,38 @@ _EXPORT = re.compile(r"[\w:*?.$]+", re.ASCII)
 
 
 class Kind(enum.StrEnum):
+    """What a target is built into."""
+
     STATIC = "static-library"
     SHARED = "shared-library"
     EXTENSION = "extension"
     PROGRAM = "program"
     REGISTRATION = "registration"
+    TABLEGEN = "tablegen"
 
 
 _FLAG_KEYS = ("include-dirs", "defines", "cxxflags", "ldflags")
-_BUILD_KEYS = (*_FLAG_KEYS, "targets", "llvm-config", "launcher", "python-dir", "fail-on", "pgo")
-_COMMON_KEYS = (*_FLAG_KEYS, "kind", "sources", "deps", "llvm", "mlir")
-_LINKED_KEYS = ("hide-llvm", "exports", "install")
+_BUILD_KEYS = (
+    *_FLAG_KEYS,
+    *("targets", "llvm-config", "llvm-link", "launcher", "python-dir", "fail-on", "pgo", "strip"),
+)
+_COMMON_KEYS = ("kind", "sources", "deps", "include-dirs", "defines")
+_COMPILED_KEYS = ("cxxflags", "ldflags", "llvm", "mlir", "bindings", "pkg-config")
+_LINKED_KEYS = (*_COMPILED_KEYS, "hide-llvm", "exports", "install")
 _KIND_KEYS = {
-    Kind.STATIC: (),
+    Kind.STATIC: _COMPILED_KEYS,
     Kind.SHARED: ("path", *_LINKED_KEYS),
     Kind.EXTENSION: ("module", *_LINKED_KEYS),
     Kind.PROGRAM: ("path", *_LINKED_KEYS),
-    Kind.REGISTRATION: ("host",),
+    Kind.REGISTRATION: ("host", *_COMPILED_KEYS),
+    Kind.TABLEGEN: ("outputs",),
 }
 
 
 @dataclass(frozen=True)
 class Flags:
+    """The compiler's and linker's settings of a target, or of all."""
+
     include_dirs: tuple[Path, ...]
     defines: tuple[str, ...]
     compile: tuple[str, ...]
@@ -51,6 +61,8 @@ class Flags:
 
 @dataclass(frozen=True, eq=False)
 class Target:
+    """One entry of the `targets` table."""
+
     name: str
     kind: Kind
     table: Table  # for errors that name its keys
@@ -64,10 +76,15 @@ class Target:
     hide_llvm: bool
     exports: tuple[str, ...]
     install: bool
+    bindings: str
+    packages: tuple[str, ...]  # of pkg-config
+    outputs: dict[str, tuple[str, ...]]  # TableGen's, with the arguments that make each
 
 
 @dataclass(frozen=True)
 class Project:
+    """The whole build table, with the settings of its audit."""
+
     root: Path
     table: Table
     targets: dict[str, Target]
@@ -77,6 +94,11 @@ class Project:
     pgo_in_wheels: bool
     fail_on: str
     settings: Settings
+    identifier: str  # the project's name, as C can spell it
+    shares_llvm: bool
+    strip: bool
+    bolt_in_wheels: bool
+    limited_api: tuple[int, int] | None  # the oldest Python that an abi3 build is for
 
     @property
     def linked(self) -> list[Target]:
@@ -93,7 +115,8 @@ class Project:
         return sorted(top for top in tops if any((self.python_dir / top).rglob("*.py")))
 
 
-def load_project(root: Path) -> Project:
+def load_project(root: Path, limited_api: str = "") -> Project:
+    """`limited_api` is setuptools' `py-limited-api`, if it was given outside the file."""
     file = root if root.is_file() else root / "pyproject.toml"
     tool = tool_table(file)
     if not tool or "build" not in tool.data:
@@ -103,15 +126,19 @@ def load_project(root: Path) -> Project:
     listed = table.table("targets", None)
     if not listed.data:
         raise table.error("targets", "lists no target")
-    targets = {name: _target(listed, name, root) for name in listed.data}
+    whole = Table(read_toml(file), file, "", None)
+    oldest = _limited_api(whole, limited_api)
+    suffix = ".abi3.so" if oldest else str(sysconfig.get_config_var("EXT_SUFFIX"))
+    targets = {name: _target(listed, name, root, suffix) for name in listed.data}
     _check_references(targets)
     tops = {target.path.partition("/")[0] for target in targets.values() if target.path}
     in_src = any(any((root / "src" / top).rglob("*.py")) for top in tops)
     python_dir = root / table.get("python-dir", "src" if in_src else ".")
     if not python_dir.is_dir():
         raise table.error("python-dir", f"{python_dir} is not a folder")
-    pgo = table.table("pgo", ("train", "in-wheels"))
+    pgo = table.table("pgo", ("train", "in-wheels", "bolt-in-wheels"))
     settings = read_settings(tool)
+    name = whole.table("project", None).get("name", "") or min(tops, default=root.name)
     return Project(
         root,
         table,
@@ -122,7 +149,22 @@ def load_project(root: Path) -> Project:
         pgo.get("in-wheels", False),
         table.choice("fail-on", FAIL_ON) or "error",
         settings,
+        re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII),
+        table.choice("llvm-link", ("static", "shared")) == "shared",
+        table.get("strip", False),
+        pgo.get("bolt-in-wheels", False),
+        oldest,
     )
+
+
+def _limited_api(whole: Table, given: str) -> tuple[int, int] | None:
+    options = whole.table("tool", None).table("distutils", None).table("bdist_wheel", None)
+    tag = given or options.data.get("py-limited-api") or options.data.get("py_limited_api")
+    if not tag:
+        return None
+    if not (match := re.fullmatch(r"cp3(\d+)", str(tag))):
+        raise options.error("py-limited-api", f"'{tag}' is not a tag such as 'cp311'")
+    return 3, int(match[1])
 
 
 def command(table: Table, key: str) -> tuple[str, ...]:
@@ -143,10 +185,10 @@ def _flags(table: Table, root: Path) -> Flags:
     return Flags(folders, *map(table.strings, _FLAG_KEYS[1:]))
 
 
-def _target(listed: Table, name: str, root: Path) -> Target:
+def _target(listed: Table, name: str, root: Path, suffix: str) -> Target:
     if not _NAME.fullmatch(name) or name == AUTO:
         raise listed.error(name, f"use letters, digits, '_', '-' and '+', and not '{AUTO}'")
-    loose = listed.table(name, (*_COMMON_KEYS, *_LINKED_KEYS, "path", "module", "host"))
+    loose = listed.table(name, (*_COMMON_KEYS, *_LINKED_KEYS, "path", "module", "host", "outputs"))
     kind = Kind(loose.choice("kind", list(Kind), "kind") or loose.required("kind"))
     for key in loose.data.keys() - {*_COMMON_KEYS, *_KIND_KEYS[kind]}:
         raise loose.error(key, f"does not apply to a target of kind '{kind}'")
@@ -157,17 +199,40 @@ def _target(listed: Table, name: str, root: Path) -> Target:
         name,
         kind,
         loose,
-        _sources(loose, root),
+        _table_source(loose, root) if kind is Kind.TABLEGEN else _sources(loose, root),
         loose.strings("deps"),
         _flags(loose, root),
         loose.strings("llvm"),
         loose.strings("mlir"),
-        _installed_path(loose, kind),
+        _installed_path(loose, kind, suffix),
         loose.get("host", AUTO) if kind is Kind.REGISTRATION else "",
         loose.get("hide-llvm", True),
         loose.strings("exports"),
         loose.get("install", True),
+        loose.choice("bindings", ("nanobind", "pybind11")),
+        loose.strings("pkg-config"),
+        _outputs(loose) if kind is Kind.TABLEGEN else {},
     )
+
+
+def _table_source(table: Table, root: Path) -> tuple[Path, ...]:
+    names = table.strings("sources")
+    if len(names) != 1:
+        raise table.error("sources", "must name one .td file, which may include others")
+    if not (root / names[0]).is_file():
+        raise table.error("sources", f"'{names[0]}' is not a file")
+    return (root / names[0],)
+
+
+def _outputs(table: Table) -> dict[str, tuple[str, ...]]:
+    outputs = table.table("outputs", None)
+    if not outputs.data:
+        raise table.error("outputs", 'is required, as in { "Passes.h.inc" = ["-gen-pass-decls"] }')
+    for name in outputs.data:
+        path = PurePosixPath(name)
+        if path.is_absolute() or ".." in path.parts or str(path) != name or not path.name:
+            raise outputs.error(name, "must be a plain relative path, as an #include has it")
+    return {name: outputs.strings(name) for name in outputs.data}
 
 
 def _sources(table: Table, root: Path) -> tuple[Path, ...]:
@@ -184,12 +249,12 @@ def _sources(table: Table, root: Path) -> tuple[Path, ...]:
     return tuple(sources)
 
 
-def _installed_path(table: Table, kind: Kind) -> str:
+def _installed_path(table: Table, kind: Kind, suffix: str) -> str:
     if kind is Kind.EXTENSION:
         module = table.required("module")
         if not all(part.isidentifier() for part in module.split(".")):
             raise table.error("module", f"'{module}' is not a dotted module name")
-        return module.replace(".", "/") + str(sysconfig.get_config_var("EXT_SUFFIX"))
+        return module.replace(".", "/") + suffix
     if kind in (Kind.SHARED, Kind.PROGRAM):
         path = PurePosixPath(table.required("path"))
         if path.is_absolute() or ".." in path.parts or not path.name or ":" in str(path):
@@ -207,8 +272,9 @@ def _check_references(targets: dict[str, Target]) -> None:
         for dep in target.deps:
             if dep not in targets:
                 raise target.table.error("deps", unknown("target", dep, targets))
-            if targets[dep].kind not in (Kind.STATIC, Kind.SHARED):
-                problem = f"'{dep}' is a {targets[dep].kind}; only libraries can be depended on"
+            if targets[dep].kind not in (Kind.STATIC, Kind.SHARED, Kind.TABLEGEN):
+                problem = f"'{dep}' is a {targets[dep].kind}; only libraries can be depended on, "
+                problem += "and tablegen targets"
                 raise target.table.error("deps", problem)
         if target.kind is Kind.REGISTRATION and target.host not in (AUTO, *hosts):
             raise target.table.error("host", unknown("host", target.host, (AUTO, *hosts)))

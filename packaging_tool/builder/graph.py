@@ -9,6 +9,8 @@ from .config import Kind, Project, Target
 
 @dataclass(frozen=True)
 class Contents:
+    """What goes into one linked file."""
+
     chains: dict[Target, tuple[str, ...]]  # its own code, registrations and static libraries
     shared: list[Target]
 

@@ -1,5 +1,6 @@
 """Write a ninja file in which every path and argument stays text."""
 
+import json
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,13 @@ rule compile
   depfile = $out.d
   deps = gcc
 
+rule generate
+  command = $words
+  description = $title
+  depfile = $out.d
+  deps = gcc
+  restat = 1
+
 rule link
   command = $words
   description = $title
@@ -27,12 +35,15 @@ rule archive
 
 @dataclass(frozen=True)
 class Edge:
-    rule: str  # compile, link or archive
+    """One command of the build."""
+
+    rule: str  # generate, compile, link or archive
     target: str
     output: str
     inputs: Sequence[str]
     words: Sequence[str]
     title: str
+    after: Sequence[str] = ()  # generated files; the depfile tells which of them it uses
 
 
 def write_if_changed(path: Path, data: bytes) -> None:
@@ -46,12 +57,23 @@ def ninja_text(edges: Iterable[Edge]) -> str:
     parts = [_RULES]
     for edge in edges:
         inputs = " ".join(map(_path, edge.inputs))
+        if edge.after:
+            inputs += " || " + " ".join(map(_path, edge.after))
         parts.append(
             f"build {_path(edge.output)}: {edge.rule} {inputs}\n"
             f"  words = {_value(shlex.join(edge.words))}\n"
             f"  title = {_value(edge.title)}\n"
         )
     return "\n".join(parts)
+
+
+def compilation_database(edges: Iterable[Edge], folder: Path) -> str:
+    entries = [
+        {"directory": str(folder), "file": e.inputs[0], "output": e.output, "arguments": e.words}
+        for e in edges
+        if e.rule == "compile"
+    ]
+    return json.dumps(entries, indent=2) + "\n"
 
 
 def _value(text: str) -> str:

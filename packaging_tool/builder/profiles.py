@@ -1,15 +1,7 @@
 """Profile-guided optimisation, with GCC or Clang."""
 
-import os
-import shlex
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
-from ..errors import BuildError
-from .config import Project
-from .runner import Log
 from .toolchain import Toolchain, output_of, program
 
 
@@ -17,46 +9,10 @@ def instrumenting_flags(folder: Path) -> list[str]:
     return [f"-fprofile-generate={folder}", "-fprofile-update=atomic"]
 
 
-def train(project: Project, toolchain: Toolchain, site: Path, folder: Path, log: Log) -> list[str]:
-    """Run the training command on the instrumented build. Returns flags that use its profile."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    words = [word.replace("{site}", str(site)) for word in project.train]
-    words[0] = sys.executable if words[0] == "python" else words[0]
-    redirecting = ("LLVM_PROFILE_FILE", "GCOV_PREFIX", "GCOV_PREFIX_STRIP")
-    environment = {name: value for name, value in os.environ.items() if name not in redirecting}
-    search = os.pathsep.join(filter(None, (str(site), os.environ.get("PYTHONPATH"))))
-    # The safe path keeps the source tree's package, which has no built files, out of the way.
-    environment |= {"PYTHONPATH": search, "PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-    title = f"the training command `{shlex.join(project.train)}`"
-    log(f"running {title}")
-    try:
-        result = subprocess.run(
-            words,
-            cwd=project.root,
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            check=False,
-        )
-    except OSError as error:
-        raise BuildError(f"{title} cannot be run: {error.strerror}") from error
-    for line in result.stdout.splitlines():
-        log(line)
-    if result.returncode:
-        raise BuildError(f"{title} failed with status {result.returncode}")
-    profiles = sorted(
-        str(path) for path in folder.rglob("*") if path.is_file() and path.stat().st_size
-    )
-    if not profiles:
-        raise BuildError(f"{title} wrote no profile: it must run the built code and exit normally")
+def optimising_flags(toolchain: Toolchain, folder: Path, profiles: list[Path]) -> list[str]:
     if not toolchain.is_clang:
         return [f"-fprofile-use={folder}", "-fprofile-correction", "-Wno-missing-profile"]
-    merger = output_of([*toolchain.cxx, "-print-prog-name=llvm-profdata"])
-    merged = folder / "merged.profdata"
-    output_of(
-        [*program([merger], "for Clang's profiles", "llvm"), "merge", "-o", str(merged), *profiles]
-    )
+    name = output_of([*toolchain.cxx, "-print-prog-name=llvm-profdata"])
+    merger, merged = program([name], "for Clang's profiles", "llvm"), folder / "merged.profdata"
+    output_of([*merger, "merge", "-o", str(merged), *map(str, profiles)])
     return [f"-fprofile-use={merged}", "-Wno-profile-instr-unprofiled"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .. import tracing
 from ..errors import BuildError
-from .ninja_file import Edge, ninja_text, write_if_changed
+from .ninja_file import Edge, compilation_database, ninja_text, write_if_changed
 
 _EXPLANATION = "ninja explain: "
 _NOISE = ("ninja: no work to do", "ninja: build stopped")
@@ -18,6 +18,8 @@ Log = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Job:
+    """One command that ninja ran, and why."""
+
     edge: Edge
     start: float
     seconds: float
@@ -28,6 +30,8 @@ def run_ninja(
     ninja: str, folder: Path, edges: Sequence[Edge], options: list[str], log: Log
 ) -> list[Job]:
     write_if_changed(folder / "build.ninja", ninja_text(edges).encode())
+    database = compilation_database(edges, folder.resolve())
+    write_if_changed(folder / "compile_commands.json", database.encode())
     before, started = _log_entries(folder), time.perf_counter()
     explanations, failed = [], []
     with subprocess.Popen(
@@ -90,6 +94,6 @@ def _trace(jobs: list[Job]) -> None:
             (n for n, end in enumerate(free_from) if end <= job.start + 1e-6), len(free_from)
         )
         free_from[slot : slot + 1] = [job.start + job.seconds]
-        kind = "compile" if job.edge.rule == "compile" else "link"
+        kind = "compile" if job.edge.rule in ("compile", "generate") else "link"
         args = {"target": job.edge.target, "file": job.edge.title.partition(" ")[2]}
         tracing.record(kind, f"job {slot + 1}", job.start, job.seconds, args)

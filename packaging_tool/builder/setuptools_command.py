@@ -1,6 +1,7 @@
 """The build as a sub-command of setuptools' `build`, for wheels, sdists and editable installs."""
 
 import functools
+import logging
 import os
 import shutil
 import sys
@@ -17,7 +18,7 @@ from ..errors import PackagingToolError
 from .config import Project, load_project
 
 _NAME = "build_native"
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc", ".def", ".ipp", ".tcc")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc", ".def", ".ipp", ".tcc", ".td")
 
 
 def attach(distribution: Any) -> None:
@@ -41,6 +42,8 @@ def _reported() -> Iterator[None]:
 
 
 class BuildNative(Command):
+    """setuptools' step that runs the build and copies its files into the wheel."""
+
     command_name = _NAME
     description = "build the targets in [tool.packaging-tool.build]"
     user_options: ClassVar[list[Any]] = []
@@ -55,8 +58,10 @@ class BuildNative(Command):
 
     @functools.cached_property
     def _project(self) -> Project:
+        options = self.distribution.get_option_dict("bdist_wheel")
+        _, limited_api = options.get("py_limited_api", ("", ""))
         with _reported():
-            return load_project(Path(self.distribution.src_root or os.curdir))
+            return load_project(Path(self.distribution.src_root or os.curdir), limited_api or "")
 
     @property
     def _installed(self) -> list[str]:
@@ -68,7 +73,8 @@ class BuildNative(Command):
 
         project = self._project
         with _reported():
-            outcome = build(project, lambda line: self.announce(line, 20), project.pgo_in_wheels)
+            log = functools.partial(self.announce, level=logging.INFO)
+            outcome = build(project, log, project.pgo_in_wheels, bolt=project.bolt_in_wheels)
         sys.stderr.write(outcome_text(outcome))
         if outcome.fails(project.fail_on):
             raise CompileError("the audit of the native build failed; see its findings above")

@@ -41,6 +41,8 @@ def output_of(words: Sequence[str]) -> str:
 
 
 class Toolchain:
+    """The programs of one build. Each is looked for when it is first needed."""
+
     def __init__(self, project: Project) -> None:
         if sys.platform != "linux":
             raise BuildError("the build makes ELF files, and runs only on Linux")
@@ -86,20 +88,58 @@ class Toolchain:
         version = re.search(r"-\d+$", name)
         path = str(self._project.root / name) if "/" in name else name
         origin = "LLVM_CONFIG or llvm-config"
-        return PrebuiltLlvm(program([path], origin, f"llvm{version[0] if version else ''}-dev")[0])
+        return PrebuiltLlvm(
+            program([path], origin, f"llvm{version[0] if version else ''}-dev")[0],
+            self._project.shares_llvm,
+        )
 
 
 class PrebuiltLlvm:
-    def __init__(self, config: str) -> None:
-        self._ask = functools.cache(lambda *words: output_of([config, "--link-static", *words]))
+    """An installed LLVM, and the MLIR beside it, as `llvm-config` describes them."""
+
+    def __init__(self, config: str, is_shared: bool) -> None:
+        self._is_shared = is_shared
+        linking = "--link-shared" if is_shared else "--link-static"
+        self._ask = functools.cache(lambda *words: output_of([config, linking, *words]))
+        self._help = functools.cache(lambda tool: output_of([str(tool), "--help"]))
         self.folder = Path(self._ask("--libdir"))
         self._major = self._ask("--version").partition(".")[0]
 
     @property
-    def compile_flags(self) -> list[str]:
+    def programs(self) -> Path:
+        return Path(self._ask("--bindir"))
+
+    @property
+    def headers(self) -> str:
+        return self._ask("--includedir")
+
+    def compile_flags(self, needs_rtti: bool) -> list[str]:
         defines = [word for word in self._ask("--cppflags").split() if word.startswith("-D")]
-        rtti = [] if self._ask("--has-rtti") == "YES" else ["-fno-rtti"]
-        return ["-isystem", self._ask("--includedir"), *defines, *rtti]
+        rtti = [] if needs_rtti or self._ask("--has-rtti") == "YES" else ["-fno-rtti"]
+        return ["-isystem", self.headers, *defines, *rtti]
+
+    def tablegen(self, target: Target, arguments: Sequence[str]) -> str:
+        """The one of this LLVM's two generators that knows the action."""
+        names = (word.lstrip("-").partition("=")[0] for word in arguments)
+        actions = [name for name in names if name.startswith("gen-")]
+        tools = [self.programs / name for name in ("mlir-tblgen", "llvm-tblgen")]
+        for tool in filter(Path.exists, tools):
+            if set(actions) <= set(re.findall(r"gen-[\w-]+", self._help(tool))):
+                return str(tool)
+        problem = f"no TableGen in {self.programs} knows -{' -'.join(actions)}"
+        if not tools[0].exists():
+            problem += f"; install mlir-{self._major}-tools for mlir-tblgen"
+        raise target.table.error("outputs", problem)
+
+    def shared_libraries(self, target: Target) -> list[Path]:
+        if not self._is_shared:
+            return []
+        found = [self.folder / "libMLIR.so"] if target.mlir else []
+        found += [self.folder / name for name in self._ask("--libnames").split()]
+        for path in found:
+            if not path.is_file():
+                raise BuildError(f'llvm-link is "shared", but there is no {path}')
+        return found
 
     @property
     def system_libraries(self) -> list[str]:
@@ -112,6 +152,8 @@ class PrebuiltLlvm:
             if component.lower() not in known:
                 raise target.table.error("llvm", unknown("LLVM component", component, known))
         mlir, components = self._mlir_closure(target)
+        if self._is_shared:  # libMLIR.so leaves out the C API
+            return [self.folder / f"libMLIR{name}.a" for name in mlir if name.startswith("CAPI")]
         components |= {name.lower() for name in target.llvm} | {"support"}
         if "" in components:  # this MLIR links all of LLVM, so it does not say which parts
             llvm = sorted(self.folder.glob("libLLVM*.a"))

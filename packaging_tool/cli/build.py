@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--pgo", action="store_true", help="build instrumented, train, and rebuild with the profile"
     )
+    add("--bolt", action="store_true", help="train, then lay out the linked code with llvm-bolt")
     add("--stats", action="store_true", help="then show each target's record over all builds")
     options.add_trace(parser)
 
@@ -26,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     project = load_project(arguments.project)
     output.refuse_overwriting([project.table.file, project.root], [arguments.trace])
     with options.traced(arguments.trace):
-        outcome = build(project, _log, arguments.pgo, arguments.jobs)
+        outcome = build(project, _log, arguments.pgo, arguments.jobs, arguments.bolt)
     output.show(outcome_text(outcome, output.wants_colour(sys.stdout)))
     if arguments.stats:
         output.show(statistics_text(outcome.statistics))

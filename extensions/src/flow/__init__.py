@@ -1,4 +1,4 @@
-"""A small graph framework. Graphs are MLIR text in the `func` and `arith` dialects."""
+"""A small graph framework. Graphs are MLIR text in `func`, `arith` and its own `flow`."""
 
 from ._pywrap_core import passes, run_pass
 from ._pywrap_mlir import lower
@@ -7,7 +7,7 @@ __all__ = ["compile_graph", "lower", "optimize", "passes", "run_pass"]
 
 
 def optimize(graph: str) -> str:
-    """Fold constants and remove repeated work."""
+    """Fold constants, remove repeated work and form squares."""
     return run_pass("graph-optimization", graph)
 
 

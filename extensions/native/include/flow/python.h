@@ -1,15 +1,15 @@
 #pragma once
 
-#include <Python.h>
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
 
 #include "flow/registry.h"
 
 namespace flow {
 
-inline PyObject *toPython(const Result &result) {
-  if (result.ok) return PyUnicode_FromString(result.text.c_str());
-  PyErr_SetString(PyExc_ValueError, result.text.c_str());
-  return nullptr;
+inline std::string textOrRaise(const Result &result) {
+  if (!result.ok) throw nanobind::value_error(result.text.c_str());
+  return result.text;
 }
 
 }  // namespace flow
