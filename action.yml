@@ -28,7 +28,8 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/packaging-tool"
-        "$RUNNER_TEMP/packaging-tool/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        scripts=$RUNNER_TEMP/packaging-tool/$([ "$RUNNER_OS" = Windows ] && echo Scripts || echo bin)
+        "$scripts/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
     - shell: bash
       env:
         PATHS: ${{ inputs.paths }}
@@ -39,9 +40,9 @@ runs:
         IFS=$'\n'
         set -f && options=($ARGUMENTS ${FAIL_ON:+"--fail-on=$FAIL_ON"})
         set +f && paths=($PATHS)
-        audit() {
-          "$RUNNER_TEMP/packaging-tool/bin/check-dup-symbols" "${options[@]}" --format "$1" "${paths[@]}"
-        }
-        audit markdown >>"$GITHUB_STEP_SUMMARY" || true
-        [ -z "$SARIF" ] || audit sarif >"$SARIF" || true
-        audit github
+        scripts=$RUNNER_TEMP/packaging-tool/$([ "$RUNNER_OS" = Windows ] && echo Scripts || echo bin)
+        summary=$RUNNER_TEMP/packaging-tool.md
+        : >"$summary"
+        trap 'cat "$summary" >>"$GITHUB_STEP_SUMMARY"' EXIT
+        "$scripts/check-dup-symbols" "${options[@]}" --format=github "--also=markdown=$summary" \
+          ${SARIF:+"--also=sarif=$SARIF"} "${paths[@]}"

@@ -1,17 +1,15 @@
 """Hide a file's static LLVM, but for the symbols that its `exports` name."""
 
 import fnmatch
-import functools
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..elf.names import demangled
-from ..errors import BuildError
 from ..libraries.catalogue import libraries
+from ..links.objects import archive_index
 from .config import Kind, Target
-
-_INDEX_HEADER = 68  # an archive's magic, and the header of its first member
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Hiding:
 def hiding(target: Target, archives: Sequence[str]) -> Hiding:
     excluded, wanted, hidden = [], [], []
     for archive in archives:
-        names = _defined_in(archive) if target.exports else []
+        names = archive_index(Path(archive)) if target.exports else []
         kept = _matching(names, target.exports)
         if kept:
             wanted += sorted(kept)
@@ -35,17 +33,6 @@ def hiding(target: Target, archives: Sequence[str]) -> Hiding:
             # Not all of LLVM's symbols have names that a pattern can tell.
             excluded.append(posixpath.basename(archive))
     return Hiding(_version_script(target, hidden), excluded, wanted)
-
-
-@functools.cache
-def _defined_in(archive: str) -> list[str]:
-    with open(archive, "rb") as file:
-        header = file.read(_INDEX_HEADER)
-        if header[8:10] != b"/ ":
-            raise BuildError(f"{archive} has no symbol index; run ranlib on it")
-        index = file.read(int(header[56:66]))
-    count = int.from_bytes(index[:4], "big")
-    return index[4 + 4 * count :].decode("ascii", "replace").split("\0")[:count]
 
 
 def _matching(names: list[str], patterns: Sequence[str]) -> set[str]:

@@ -1,10 +1,13 @@
 """`packaging-tool choose-host`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import ConfigError
 from ..hosts.choice import choose_host
+from ..hosts.targets import find_target, installed_part
+from ..links.trees import build_trees, is_build_tree
 from ..report import hosts
 from . import options, output
 
@@ -16,8 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         action="append",
         required=True,
-        metavar="OBJECT",
-        help="an object or archive of the registration (repeatable)",
+        metavar="OBJECT|TARGET",
+        help="an object or archive of the registration, or its target in a build tree (repeatable)",
     )
     options.add_sequence(parser)
     options.add_neighbours(parser)
@@ -30,16 +33,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not arguments.sequence:
+    given = list(map(Path, arguments.paths))
+    trees = build_trees((), given)
+    if not arguments.sequence and not trees:
         raise ConfigError("--import is required: name the module that must load the registration")
+    files = [path for path in arguments.registration if path.is_file() or not trees]
+    targets = [find_target(str(one), trees) for one in arguments.registration if one not in files]
     with options.progress_bar() as progress:
         choice = choose_host(
-            arguments.paths,
-            arguments.registration,
-            arguments.sequence,
+            [installed_part(path) if is_build_tree(path) else path for path in given],
+            [*files, *(path for target in targets for path in target.objects)],
+            arguments.sequence or (),
             lambda _: arguments.hide_new_copy,
             arguments.neighbours or (),
             progress,
+            targets[0].archives if targets else (),
         )
+    if host := choice.host:
+        choice = replace(choice, line="  ".join(target.line_for(host) for target in targets))
     output.show(hosts.as_data(choice) if arguments.format == "json" else hosts.as_text(choice))
     return int(choice.host is None)

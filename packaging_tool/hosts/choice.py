@@ -32,10 +32,14 @@ def choose_host(
     hides_new_copy: Callable[[str], bool],
     neighbours: Paths = (),
     progress: Progress | None = None,
+    archives: Sequence[Path] = (),
 ) -> Choice:
-    needs = read_needs(objects)
     with open_inputs(paths, neighbours, progress, whole=True) as inputs:
         found = environments(inputs)
+        libraries = [f for item in inputs for f in item.binaries if not f.elf.is_program]
+        needs = read_needs(
+            objects, archives, lambda name: any(name in one.symbols.exports for one in libraries)
+        )
         if not found:
             return Choice([])
         fitting = [one for one in found if one.binaries[0].elf.abi[0] == needs.machine]

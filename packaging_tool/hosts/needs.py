@@ -1,13 +1,14 @@
 """What a registration's objects need from the file that hosts them."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
 from ..libraries import system
 from ..libraries.catalogue import Library, libraries, library_of
-from ..links.objects import read_objects
+from ..links.objects import ObjectFile, archive_index, read_objects
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,14 @@ class Needs:
     initialised: frozenset[str]  # defined by the objects that have static initialisers
 
 
-def read_needs(paths: Sequence[Path]) -> Needs:
+def read_needs(
+    paths: Sequence[Path], archives: Sequence[Path], is_exported: Callable[[str], bool]
+) -> Needs:
+    """`archives` give up members as in a link, but for what a shared library has."""
     objects = [one for path in paths for one in read_objects(path)]
     if not objects:
         raise InputError(f"{paths[0]}: the archive holds no objects")
+    objects += _members_for(objects, archives, is_exported)
     defined = {name for one in objects for name in one.defined}
     wanted = {name for one in objects for name in one.wanted}
     initialised = {name for one in objects if one.has_initialisers for name in one.strong}
@@ -36,6 +41,21 @@ def read_needs(paths: Sequence[Path]) -> Needs:
         elif not _is_always_there(name, library):
             others.append(name)
     return Needs(objects[0].machine, bundled, others, frozenset(initialised))
+
+
+def _members_for(
+    objects: list[ObjectFile], archives: Sequence[Path], is_exported: Callable[[str], bool]
+) -> list[ObjectFile]:
+    holders = {name: path for path in reversed(archives) for name in archive_index(path)}
+    members, linked = functools.cache(read_objects), list(objects)
+    defined = {name for one in objects for name in one.defined}
+    for current in linked:
+        for name in sorted(current.wanted):
+            if name in holders and name not in defined and not is_exported(name):
+                for member in [one for one in members(holders[name]) if name in one.defined][:1]:
+                    linked.append(member)
+                    defined |= member.defined
+    return linked[len(objects) :]
 
 
 def _is_always_there(name: str, library: Library | None) -> bool:

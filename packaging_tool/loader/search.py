@@ -17,6 +17,7 @@ _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 _VERSIONED_FOLDER = re.compile(rf"^{PREFIX}/lib(?:64)?/python[\d.]*t?(?=/)")
 _MACHINE = Input("this machine", Role.MACHINE)
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
 _HWCAPS = re.compile(r"glibc-hwcaps/[^/]+/")
 _log = logging.getLogger(__name__)
 
@@ -65,7 +66,25 @@ class Search:
         if key not in self._found:
             self._found[key] = next(filter(None, self._candidates(name, folders, user)), None)
             _log.debug("%s needs %s: %s, from %s", user.name, name, self._found[key], folders)
-        return self._found[key]
+        return self._as_shipped(name, chain[-1], self._found[key])
+
+    def _as_shipped(self, name: str, root: Binary, found: Binary | None) -> Binary | None:
+        """A build tree's program, given beside a wheel, is meant to try the wheel's libraries."""
+        is_a_test = root.elf.is_program and root.path and root.role is Role.MAIN
+        if (
+            not is_a_test
+            or (found and found.is_given)
+            or system.is_system_library(name, self._musl)
+        ):
+            return found
+        return self._shipped.get(name, found)
+
+    @functools.cached_property
+    def _shipped(self) -> dict[str, Binary]:
+        """The wheels' libraries, by their names before auditwheel added a hash."""
+        files = [one for one in self._environment.binaries if one.source.wheel]
+        own = (one for one in reversed(files) if one.role is Role.MAIN)
+        return {_HASH.sub("", one.elf.soname or one.file_name): one for one in own}
 
     def on_this_machine(self, name: str, user: Binary) -> Binary | None:
         """The real file behind a library that is otherwise known from data."""

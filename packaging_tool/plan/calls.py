@@ -167,11 +167,12 @@ def _is_as_tried(function: Function, given: Arguments) -> bool:
 
 def _is_worth_following(frame: Frame, function: Function) -> bool:
     run, program = frame.run, frame.program
+    spent = run.steps - run.statement_start
     if len(run.stack) > MOST_CALL_DEPTH or run.stack.count(function) > 1:
         return False
-    if run.is_shallow and program.is_of_interest(run.key):
-        return program.may_lead_to_loader(function) or _imports(function)
-    spent = run.steps - run.statement_start
+    if run.is_shallow:
+        is_importing = spent < _QUICK_LOOK * 10 and _imports(function)
+        return is_importing or program.may_lead_to_loader(function)
     if program.is_of_interest(function.scope.key) or program.is_of_interest(frame.scope.key):
         if program.may_lead_to_loader(function):
             return spent < _QUICK_LOOK * 30

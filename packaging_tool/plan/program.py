@@ -50,6 +50,7 @@ from .values import (
 
 MOST_HOPS = 4  # modules between a loader call and the import that leads to it
 _MOST_NESTED_MODULES = 12
+_SHORT_MODULE = 2000  # characters
 _GIVING_UP = (OutOfStepsError, RecursionError, UnreadableError, MemoryError)
 
 
@@ -177,10 +178,10 @@ class Program:
             return
         module.scope = Scope(key, names=self._dunders(key))
         frame = Frame(run, module.scope, syntax)
-        bearing = bearing_on(syntax, self.words) if self.is_of_interest(key) else None
+        bearing = self._worth_following(key, syntax)
         for statement in syntax.tree.body:
             run.statement_start = run.steps
-            run.is_shallow = statement not in bearing if bearing is not None else self._nesting > 2
+            run.is_shallow = statement not in bearing
             try:
                 statements.execute(frame, [statement])
             except Jump as jump:
@@ -190,6 +191,17 @@ class Program:
                 self._assume_the_worst(key, "over-budget")
                 run.steps = 0
         self._weaken_foreign_writes(run, module.scope)
+
+    def _worth_following(self, key: str, syntax: Syntax) -> set[ast.stmt]:
+        """The statements whose calls are followed. Those of the others give unknown values."""
+        if self.is_of_interest(key):
+            return bearing_on(syntax, self.words)
+        if self._nesting > 2:
+            return set()
+        if len(syntax.text) <= _SHORT_MODULE:
+            return set(syntax.tree.body)
+        guards = (one for one in syntax.tree.body if isinstance(one, ast.If | ast.Try))
+        return {one for one in guards if "import" in syntax.text_of(one)}
 
     def _dunders(self, key: str) -> Names:
         file = self.index.path(key)
