@@ -188,7 +188,8 @@ def _run_text(frame: Frame, is_expression: bool, code: Value) -> Value:
             return None
     calls.escape(frame, Table(frame.scope.module.names))
     # Code that is generated inside a function is usual, and defines other functions.
-    if calls_the_loader or not frame.run.stack:
+    is_listed = frame.program.is_of_interest(frame.scope.key)
+    if calls_the_loader or (is_listed and not frame.run.stack):
         with frame.run.assuming(frame.uncertain(Reason.NOT_READ)):
             effects.set_flags(frame, UNKNOWN)
             effects.open_library(frame, UNKNOWN, UNKNOWN)

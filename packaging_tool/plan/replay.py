@@ -26,8 +26,11 @@ from .events import (
     chooses_a_mode,
     least_likely,
 )
+from .modules import top_of
 from .plan import Plan
 
+# Modules, under flags that may not even be set. Past that, all of a package's extensions may load.
+_MOST_PARSED_ON_A_DOUBT = 12
 _BINDING = 0x3  # RTLD_LAZY or RTLD_NOW
 _MODE_BITS = Mode.GLOBAL | Mode.DEEPBIND | Mode.NOLOAD
 
@@ -79,6 +82,7 @@ class Replay:
         self._follows, self._is_stated = follows, is_stated
         self._inherited = state.setting
         self._postponed: list[PlannedLoad] = []
+        self._parsed_on_a_doubt = 0
         self.passed_over: set[Certainty] = set()  # worlds in which the import would do more
 
     def loads(self, key: str, with_parents: bool = True) -> Iterator[PlannedLoad]:
@@ -91,7 +95,7 @@ class Replay:
             if event is None:
                 stack.pop()
                 continue
-            conditions = outer + event.conditions
+            conditions = tuple(dict.fromkeys(outer + event.conditions))
             if isinstance(event, SaveFlags):
                 self._state.saved[event.token] = self._state.setting
             elif isinstance(event, SetFlags):
@@ -129,9 +133,14 @@ class Replay:
 
     def _body(self, key: str, conditions: Conditions) -> tuple[Iterator[Event], Conditions]:
         plan = self._plan
-        is_followed = self._follows(key) or self._has_set_flags or key in plan.active
-        if key not in self._index.sources or not (is_followed or key in self._index.startup_files):
+        is_followed = self._follows(key) or key in plan.active or key in self._index.startup_files
+        if key not in self._index.sources or not (is_followed or self._has_set_flags):
             return iter(()), conditions
+        if not is_followed and self._state.setting.conditions:
+            self._parsed_on_a_doubt += 1
+            if self._parsed_on_a_doubt > _MOST_PARSED_ON_A_DOUBT:
+                own = (one for one in self._index.extensions if top_of(one) == top_of(key))
+                return self._imports(sorted(own), self._index.sources[key]), conditions
         if key in self._index.extensions:  # compiled from this source, as a rule
             conditions += (Uncertainty(Reason.NOT_READ, self._index.extensions[key]),)
         return iter(plan.events(key)), conditions

@@ -191,9 +191,10 @@ def _checked(frame: Frame, module: Value) -> Value:
     """Pass on what a module's import raises, if the importer allows for that."""
     if not isinstance(module, Module) or module.key not in frame.program.index.sources:
         return module
+    if module.key in frame.program.index.lineage(frame.run.key):
+        return module  # its import has begun already
     if frame.run.is_shallow or not frame.run.is_caught("ImportError"):
-        if module.key not in frame.program.index.lineage(frame.run.key):
-            frame.unknown()
+        frame.unknown()
         return module
     raised, risks = frame.program.failures(module.key)
     if raised:

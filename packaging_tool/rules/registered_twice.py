@@ -11,6 +11,7 @@ from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library, Registry, matches
+from ..plan.events import Certainty
 from ..scenarios.scenario import Scenario
 from . import advice, duplicate_copy, mixed_copies
 from .clash import Clash, Repair, Rule
@@ -26,12 +27,16 @@ _MOST_OWN_NAMES = 3  # that a project may have taken from the library by chance
 def check(context: Context) -> Iterator[Clash]:
     for (library, owner), users in context.shared_registries.items():
         for pair in _suspects(context, library, [owner, *users]):
+            has_doubtful = False
             for scenario in context.scenarios.either_order(*pair):
+                if has_doubtful and scenario.uncertainty:
+                    continue
                 owners = {context.routes.owner(scenario.process, file, library) for file in pair}
                 if owners == {owner} and (clash := _judge(context, scenario, library, *pair)):
                     yield clash
                     if not scenario.uncertainty:
                         break
+                    has_doubtful = scenario.uncertainty.certainty is Certainty.MAYBE
     yield from types_bound_twice(context)
 
 
