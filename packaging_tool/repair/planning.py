@@ -105,7 +105,9 @@ class Planner:
 
     def _knots(self, clash: Clash) -> Iterator[_Knot]:
         original = self._originals.get
-        for source, symbol, target in clash.hops:
+        # A file that borrows a library on purpose is not what brings two copies together.
+        taken_over = [hop for hop in clash.hops if hop.symbol in hop.source.symbols.exports]
+        for source, symbol, target in taken_over or clash.hops:
             files = original(source, source), original(target, target)
             # Hiding a file's own symbols does not change what it imports.
             ends = files if symbol in source.symbols.exports else files[1:]

@@ -8,6 +8,7 @@ from . import processes, summary
 from .escaping import line
 from .wording import megabytes, some
 
+_SHORT_TABLE = 6  # copies; more would push the findings off the screen
 _COLOURS = {Severity.ERROR: 31, Severity.WARNING: 33, Severity.NOTE: 36}
 
 
@@ -28,14 +29,15 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
         for detail in (*summary.details(finding, verbose), *_whose(finding, report, verbose)):
             lines += _wrapped(f"  {detail}", width)
         lines.append("")
-    if report.copies and (shown or verbose):
+    has_table = verbose or (bool(shown) and len(report.copies) <= _SHORT_TABLE)
+    if report.copies and has_table:
         lines += [*map(line, _table(report)), ""]
     lines += map(line, processes.listing(report, verbose))
     lines += map(line, summary.without_elf(report))
     if report.findings or any(item.elf_files for item in report.checked):
         hint = " Use --verbose to see notes." if len(shown) < len(report.findings) else ""
         lines += _wrapped(summary.checked(report) + hint, width)
-    if report.copies and not shown and not verbose:
+    if report.copies and not has_table:
         holders: dict[str, dict[str, None]] = {}
         for copy in report.copies:
             holders.setdefault(f"{copy.library} {copy.version or '?'}", {})[copy.file] = None

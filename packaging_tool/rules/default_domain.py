@@ -8,6 +8,7 @@ from ..inputs.model import Binary, Role
 from ..libraries.catalogue import Library, TypeRegistry, libraries
 from .clash import Clash, Rule
 from .context import Context
+from .types_bound_twice import LARGE
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -38,7 +39,9 @@ def _is_in_it(context: Context, file: Binary, library: Library, types: TypeRegis
         return False
     name = library.default_domain["name"]
     assert file.elf.contents
-    if file.elf.contents.find(name.encode() + b"\0") is None:
+    # Reading a large file's code takes long, so it must first show the bindings' own text.
+    text = library.default_domain["marker"] if file.elf.size > LARGE else name
+    if file.elf.contents.find(text.encode() + b"\0") is None:
         return False
     return context.knowledge.bound_types(file).domain(types) == name
 

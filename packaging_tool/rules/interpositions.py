@@ -12,6 +12,9 @@ from ..libraries.system import is_interposed_by_design
 from ..loader.binding import Binder
 from ..loader.process import LoadedObject, Process
 
+# The files of one project share inline functions by the ten thousand, and more would tell no more.
+_MOST_OWN_HELPERS = 2000
+
 
 @dataclass(frozen=True, eq=False)
 class Interposition:
@@ -59,10 +62,16 @@ class Interpositions:
     ) -> list[Interposition]:
         groups: dict[Library | None, Interposition] = {}
         theirs, present = interposer.symbols, self._knowledge.libraries_in(expected)
+        is_one_project, helpers = expected.distribution == interposer.distribution, 0
         for name in sorted(names):
+            symbol = expected.symbols.definition(name)
+            if is_one_project and symbol.binding != GLOBAL and not symbol.is_data:
+                helpers += 1
+                if helpers > _MOST_OWN_HELPERS:
+                    continue
             if name not in theirs.exports or name in theirs.copied or is_interposed_by_design(name):
                 continue
-            library, symbol = library_of(name, present), expected.symbols.definition(name)
+            library = library_of(name, present)
             if library not in groups:
                 groups[library] = Interposition(file, expected, interposer, library, [], [])
             if _is_inline(symbol, interposer, library):

@@ -21,18 +21,15 @@ from .context import Context, a_few_pairs
 if TYPE_CHECKING:
     from ..libraries.bound_types import BoundType
 
-_LARGE = 16 << 20  # bytes; such a file is searched for types, and not asked for all of them
+LARGE = 16 << 20  # bytes; such a file is searched for types, and not asked for all of them
+_FEW_MODULES = 24  # whose code is quicker to read than a large file is to search
 _MOST_MODULES = 200  # of a shared library, that are asked whether they bind a type
 
 
 def types_bound_twice(context: Context) -> Iterator[Clash]:
     for (library, key), files in context.binding_users.items():
         assert library.types
-        readable = _with_a_type_in_common(context, files, library.types)
-        holders: dict[str, list[Binary]] = {}
-        for file in readable if len(readable) > 1 else ():
-            for name in context.knowledge.bound_types(file).candidates(library.types):
-                holders.setdefault(name, []).append(file)
+        holders = _holders(context, files, library.types)
         pairs: dict[tuple[Binary, Binary], set[str]] = {}
         for name, sharers in holders.items():
             for pair in a_few_pairs(sharers, most=8):
@@ -42,25 +39,46 @@ def types_bound_twice(context: Context) -> Iterator[Clash]:
                 yield clash
 
 
-def _with_a_type_in_common(
-    context: Context, files: list[Binary], types: TypeRegistry
-) -> list[Binary]:
-    """Most modules share no type with any other, which their data tells without their code."""
+def _holders(context: Context, files: list[Binary], types: TypeRegistry) -> dict[str, list[Binary]]:
+    """For each type, the files that may bind it.
+
+    Most modules share no type with any other, which their data tells without their code.
+    """
     if len(files) < 2:
-        return []
-    files = sorted(filter(context.knowledge.can_read_code, files), key=lambda file: file.elf.size)
+        return {}
+    knowledge = context.knowledge
+    files = sorted(filter(knowledge.can_read_code, files), key=lambda file: file.elf.size)
     names: dict[Binary, set[str]] = {}
     for file in files:
         found = None
-        if file is files[-1] and file.elf.size > _LARGE:
-            found = mentioned_types(file, set[str]().union(*names.values()))
+        if file is files[-1] and file.elf.size > LARGE:
+            wanted = set[str]().union(*names.values())
+            if wanted and len(files) <= _FEW_MODULES:
+                bound = (knowledge.bound_types(one).candidates(types) for one in files[:-1])
+                wanted.intersection_update(set[str]().union(*bound))
+            found = mentioned_types(file, wanted)
         if found is None:
-            found = context.knowledge.type_names(file, types)
+            found = knowledge.type_names(file, types)
         if found is None:
-            found = set(context.knowledge.bound_types(file).candidates(types))
+            found = set(knowledge.bound_types(file).candidates(types))
         names[file] = found
     counts = Counter(name for some in names.values() for name in some)
-    return [file for file, some in names.items() if any(counts[name] > 1 for name in some)]
+    holders: dict[str, list[Binary]] = {}
+    for file in files:
+        # A type that no smaller file binds must be in a larger one too, or it is of no interest.
+        counts.subtract(names[file])
+        shared = {name for name in names[file] if counts[name]}
+        if shared or _is_bound_by_another(context, names[file], holders, types):
+            for name in knowledge.bound_types(file).candidates(types):
+                holders.setdefault(name, []).append(file)
+    return holders
+
+
+def _is_bound_by_another(
+    context: Context, names: set[str], holders: dict[str, list[Binary]], types: TypeRegistry
+) -> bool:
+    others = dict.fromkeys(file for name in sorted(names) for file in holders.get(name, ()))
+    return any(context.knowledge.bound_types(file).among(types, names) for file in others)
 
 
 def _key(context: Context, file: Binary, types: TypeRegistry) -> str | None:
