@@ -1,16 +1,21 @@
 """Time the audit beside its floor and its peers. Prints the tables of docs/performance.md."""
 
 import argparse
+import functools
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from packaging_tool.links.graph import LinkGraph
 
 ROOT = Path(__file__).parents[1]
 SCRIPT = (
@@ -18,11 +23,16 @@ SCRIPT = (
     ' | xargs -0 nm -Djp --defined-only | LC_ALL=C sort | uniq -d; rm -r "$2"'
 )
 MODULE = "int data_{0}[8]; int *use_{0}(void) {{ return data_{0}; }}"
+CLASHING = ("tensorflow-cpu==2.21.0", "triton==3.7.1")
+RECORDED = ("scipy==1.17.1", "numpy==2.4.6", "pyarrow==27.0.0")
+RECORDED_CODE = "import pyarrow.parquet, scipy.stats"
 
 Command = Sequence[str | Path]
 
 
 class Cost(NamedTuple):
+    """The wall time and peak memory of one command."""
+
     seconds: float
     megabytes: float
 
@@ -111,6 +121,61 @@ def scale(wheels: dict[str, Path], scratch: Path, rounds: int) -> None:
         print(f"| {title} | {cost.seconds:.2f} s | {cost.megabytes:.0f} MB |", flush=True)
 
 
+def print_cost(title: str, cost: Cost, base: float) -> None:
+    ratio = cost.seconds / base
+    print(f"| {title} | {cost.seconds:.2f} s | {cost.megabytes:.0f} MB | {ratio:.2f} |", flush=True)
+
+
+def together(wheels: list[Path], rounds: int) -> None:
+    alone = best([["check-dup-symbols", wheel] for wheel in wheels], rounds)
+    (cost,) = best([["check-dup-symbols", *wheels]], rounds)
+    print_cost("The wheels above together, against their sum", cost, sum(c.seconds for c in alone))
+
+
+def repair(scratch: Path) -> None:
+    pair = list(map(download, CLASHING))
+    alone = sum(measure(["check-dup-symbols", wheel]).seconds for wheel in pair)
+    print_cost("Audit of the clashing pair", measure(["check-dup-symbols", *pair]), alone)
+    cost = measure(["packaging-tool", "fix", *pair, "--out", scratch / "fixed"])
+    print_cost("`fix` of the pair, against its two audits alone", cost, alone)
+
+
+def recording(scratch: Path, rounds: int) -> None:
+    """The trace tells the command's time from that of the analysis."""
+    site, trace = scratch / "recorded", scratch / "trace.json"
+    subprocess.run(["pip", "install", "--quiet", "--target", site, *RECORDED], check=True)
+    command: Command = ["env", f"PYTHONPATH={site}", sys.executable, "-c", RECORDED_CODE]
+    plain, logged, analysis = [], [], []
+    for _ in range(5 * rounds):
+        plain.append(measure(command))
+        whole = measure(["packaging-tool", "run", "--trace", trace, "--", *command])
+        events = json.loads(trace.read_text())["traceEvents"]
+        seconds = next(event["dur"] for event in events if event["name"] == "command") / 1e6
+        logged.append(Cost(seconds, plain[-1].megabytes))
+        analysis.append(Cost(whole.seconds - seconds, whole.megabytes))
+    (audit,) = best([["check-dup-symbols", site]], rounds)
+    print_cost("A command under `run`, against itself alone", min(logged), min(plain).seconds)
+    print_cost("The rest of `run`, against an audit of its packages", min(analysis), audit.seconds)
+
+
+def tree_reading(scratch: Path, rounds: int) -> None:
+    """CMake writes the trees. Reading one needs nothing built."""
+    seconds = []
+    for count in (100, 1000):
+        (root := scratch / f"tree-{count}").mkdir()
+        (root / "a.c").write_text("int a;")
+        lines = ["cmake_minimum_required(VERSION 3.24)", "project(p C)", "add_library(base a.c)"]
+        for number in range(count):
+            lines.append(f"add_library(t{number} SHARED a.c)")
+            lines.append(f"target_link_libraries(t{number} PRIVATE base)")
+        (root / "CMakeLists.txt").write_text("\n".join(lines))
+        subprocess.run(["cmake", "-GNinja", "-Bb"], cwd=root, check=True, capture_output=True)
+        read = functools.partial(LinkGraph, [root / "b"])
+        seconds.append(min(timeit.repeat(read, number=1, repeat=3 * rounds)))
+    few, many = seconds
+    print(f"| Reading 1,000 CMake targets, against 100 | {many:.3f} s | | {many / few:.2f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
@@ -121,6 +186,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         compare(wheels, Path(scratch), arguments.rounds, not arguments.no_auditwheel)
         scale(wheels, Path(scratch), arguments.rounds)
+        print("\n| Job | Time | Memory | Ratio |\n|---|--:|--:|--:|")
+        together(list(wheels.values()), arguments.rounds)
+        repair(Path(scratch))
+        recording(Path(scratch), arguments.rounds)
+        tree_reading(Path(scratch), arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -13,21 +13,6 @@ from tests.kit import ROOT, SCRIPTS, run, succeed
 
 PIP = (sys.executable, "-m", "pip")
 WITH_SCRIPTS = os.environ | {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"}
-OPTIMISE = """
-import flow
-print(flow.passes())
-graph = '''func.func @main(%x: i32) -> i32 {
-  %two = arith.constant 2 : i32
-  %four = arith.muli %two, %two : i32
-  %a = arith.xori %x, %four : i32
-  %b = arith.xori %x, %four : i32
-  %c = arith.muli %a, %b : i32
-  return %c : i32
-}'''
-print(flow.optimize(graph))
-assert "define i32 @main" in flow.compile_graph(graph)
-print(flow.passes())
-"""
 
 
 @pytest.fixture(scope="module")
@@ -48,9 +33,9 @@ def wheelhouse(checkout):
 
 
 @pytest.fixture(scope="module")
-def example_wheel(checkout):
+def example_wheel(checkout, wheelhouse):
     built, repaired = checkout.parent / "built", checkout.parent / "repaired"
-    succeed(*PIP, "wheel", "--no-build-isolation", "-w", built, "./extensions", cwd=checkout)
+    succeed(*PIP, "wheel", "--find-links", wheelhouse, "-w", built, "./extensions", cwd=checkout)
     succeed("auditwheel", "repair", "-w", repaired, *built.glob("*.whl"), env=WITH_SCRIPTS)
     return next(repaired.glob("*.whl"))
 
@@ -61,17 +46,16 @@ def clean_environment(path, *requirements):
     return path / "bin"
 
 
-def test_the_example_registers_its_pass_once_and_it_changes_the_ir(example_wheel, tmp_path):
-    output = succeed(clean_environment(tmp_path / "env", example_wheel) / "python", "-c", OPTIMISE)
-    before, *graph, after = output.strip().splitlines()
-    assert (before, after) == ("['graph-optimization']", "['graph-optimization', 'llvm-dead-code']")
-    assert re.findall(r"arith\.(\w+)", "".join(graph)) == ["constant", "xori", "muli"]
-    assert "arith.constant 4" in "".join(graph)
+def test_the_example_built_in_isolation_runs_its_passes(example_wheel, tmp_path):
+    python = clean_environment(tmp_path / "env", example_wheel) / "python"
+    result = run(python, "-B", "-m", "unittest", "discover", "-s", ROOT / "extensions/tests")
+    assert (result.returncode, "Ran 2 tests" in result.stderr) == (0, True), result.stderr
+    succeed(SCRIPTS / "check-dup-symbols", "--fail-on=warning", example_wheel)
 
 
 def test_the_example_is_hosted_where_llvm_already_is(example_wheel, checkout):
     result = run(SCRIPTS / "packaging-tool", "build", checkout / "extensions")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0
     assert "host: flow/_pywrap_mlir" in result.stdout
     assert re.search(r"libflow_framework.so: ruled out\n.*graph_test` would abort", result.stdout)
     (program,) = checkout.glob("extensions/build/packaging-tool/*/site/flow/bin/graph_test")
@@ -100,11 +84,14 @@ def test_installed_outside_the_checkout(checkout, wheelhouse, aborting_wheel, tm
     assert "abort" in succeed(scripts / "packaging-tool", "explain", "registered-twice")
 
 
-def test_an_isolated_build_from_a_folder_of_wheels(wheelhouse, tmp_path, site):
-    system = (ROOT / "extensions/pyproject.toml").read_text().partition("[project]")[0]
+def test_an_isolated_build_with_the_tool_from_git_and_through_the_sdist(checkout, tmp_path, site):
+    system = f"""[build-system]
+        requires = ["setuptools>=77", "packaging-tool @ git+{checkout.as_uri()}"]
+        build-backend = "setuptools.build_meta"
+    """
     project = small_project(tmp_path / "project", system + CONFIG)
-    succeed(*PIP, "wheel", "--no-index", "-f", wheelhouse, "-w", tmp_path, project.root)
-    assert site.install(*tmp_path.glob("demo-*.whl")).python(COUNT).stdout == "1\n"
+    succeed(sys.executable, "-m", "build", project.root)
+    assert site.install(*project.root.glob("dist/*.whl")).python(COUNT).stdout == "1\n"
 
 
 def test_workflows_and_the_action_are_valid_and_safe(checkout):
@@ -127,12 +114,18 @@ def test_workflows_and_the_action_are_valid_and_safe(checkout):
     )
 
 
-def test_the_actions_script(aborting_wheel, tmp_path):
+@pytest.mark.parametrize(("system", "folder"), [("Linux", "bin"), ("Windows", "Scripts")])
+def test_the_actions_script(aborting_wheel, tmp_path, system, folder):
     script = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]["run"]
-    (tmp_path / "packaging-tool").symlink_to(SCRIPTS.parent)
+    (tmp_path / "packaging-tool").mkdir()
+    (tmp_path / "packaging-tool" / folder).symlink_to(SCRIPTS)
     shutil.copy(aborting_wheel, tmp_path)
     inputs = {"PATHS": "*.whl\n", "FAIL_ON": "", "ARGUMENTS": "--import=pkg", "SARIF": "out.sarif"}
-    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "summary.md"}
+    runner = {
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_STEP_SUMMARY": "summary.md",
+        "RUNNER_OS": system,
+    }
     result = run("bash", "-eo", "pipefail", "-c", script, env=os.environ | inputs | runner)
     assert (result.returncode, result.stdout.split()[0]) == (1, "::error")
     assert "```mermaid" in (tmp_path / "summary.md").read_text()

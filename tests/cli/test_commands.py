@@ -63,8 +63,15 @@ def test_the_trace(aborting_wheel, tmp_path):
     assert all(span["dur"] >= 0 and span["ts"] > 0 for span in spans)
 
 
-def test_an_output_never_replaces_an_input(mixing_wheels):
-    assert check(*mixing_wheels, "--trace", mixing_wheels[0]).returncode == 2
+@pytest.mark.parametrize("option", ["--trace", "--output", "--write-baseline"])
+@pytest.mark.parametrize("role", ["", "--with="])
+def test_an_output_never_replaces_an_input(mixing_wheels, tmp_path, option, role):
+    wheel = tmp_path / mixing_wheels[0].name
+    wheel.write_bytes(before := mixing_wheels[0].read_bytes())
+    (tmp_path / "alias.json").symlink_to(wheel)
+    result = check(mixing_wheels[1], f"{role}{wheel}", option, "alias.json")
+    assert (result.returncode, wheel.read_bytes()) == (2, before)
+    assert "input" in result.stderr
 
 
 @pytest.mark.parametrize(("environment", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])

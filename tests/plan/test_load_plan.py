@@ -309,7 +309,8 @@ def test_an_undecided_condition_only_warns(site, natives, condition):
     [
         f"if os.environ.get('FLAGS'):\n    {SET}\nfrom . import _a",
         "sys.setdlopenflags(int(os.environ.get('FLAGS', 2)))\nfrom . import _a",
-        f"def f():\n    if 'FLAGS' not in os.environ:\n        return\n    {SET}\nf()\nimport pkg._a",
+        f"def f():\n    if 'FLAGS' not in os.environ:\n        return\n    {SET}\n"
+        "f()\nimport pkg._a",
     ],
 )
 def test_what_needs_an_environment_variable_is_a_note_that_names_it(site, natives, init):

@@ -1,0 +1,124 @@
+"""Each kind of `fix:` line is carried out as it is written, and the result is loaded."""
+
+import re
+
+import pytest
+
+from packaging_tool import audit
+from tests.kit import GLOBAL, OPTION, llvm_config, llvm_headers, only, static_llvm
+
+SHARED_LLVM = [f"-L{llvm_config('--libdir')[0]}", "-Wl,--no-as-needed", "-lLLVM-19"]
+BORROWS = 'extern "C" void *LLVMContextCreate(); static void *context = LLVMContextCreate();'
+IMPORT = "import pkg"
+
+
+def advice(site, rule, code=IMPORT):
+    assert site.python(code).returncode != 0
+    finding = only(audit([site.root]), rule)
+    assert finding.severity == "error"
+    return finding.fix
+
+
+def works(site, code=IMPORT):
+    return site.python(code).returncode == 0 and not audit([site.root]).fails()
+
+
+def flags_in(site, fix):
+    quoted = re.findall(r"`([^`]+)`", fix)
+    return [site.script(one) if one.startswith("{") else one for one in quoted]
+
+
+@pytest.fixture
+def exposed(site):
+    site.module("pkg/_a.so", OPTION % "a", *static_llvm())
+    site.package("pkg", f"{GLOBAL}from . import _a, _b")
+    return site
+
+
+def test_a_version_script(exposed):
+    exposed.module("pkg/_b.so", OPTION % "b", *static_llvm())
+    fix = advice(exposed, "registered-twice")
+    assert fix.startswith("link pkg/_b.so with the version script")
+    assert "PyModExport_*" in fix
+    exposed.module("pkg/_b.so", OPTION % "b", *static_llvm(), *flags_in(exposed, fix))
+    assert works(exposed)
+
+
+@pytest.mark.parametrize(("user", "flag"), [("", "--exclude-libs"), (BORROWS, "-Bsymbolic")])
+def test_a_library_keeps_what_others_use(exposed, user, flag):
+    source = OPTION % "b" + "int own() { return 0; }"
+    exposed.library("pkg/libb.so", source, *static_llvm())
+    exposed.module("pkg/_b.so", f"int own(); int x = own(); {user}", needs=["pkg/libb.so"])
+    fix = advice(exposed, "registered-twice")
+    assert ("pkg/libb.so" in fix, flag in fix) == (True, True)
+    exposed.library("pkg/libb.so", source, *static_llvm(), *flags_in(exposed, fix))
+    assert works(exposed)
+
+
+def test_one_copy_is_shared_where_objects_cross(site):
+    header = "namespace llvm { class LLVMContext; } void visit(llvm::LLVMContext *)"
+    site.library("pkg/libcore.so", OPTION % "a" + header + "{}", *static_llvm())
+    source = f"{OPTION % 'b'}{header}; static int done = (visit(nullptr), 0);"
+    site.module("pkg/_b.so", source, *static_llvm(), needs=["pkg/libcore.so"])
+    site.package("pkg", "from . import _b")
+    assert advice(site, "registered-twice").startswith(
+        "remove the static LLVM from the link of pkg/_b.so"
+    )
+    site.module("pkg/_b.so", source, *llvm_headers(), needs=["pkg/libcore.so"])
+    assert works(site)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        ("mine", "mine", "define the option in only one"),
+        ("mine", "debug-pass", "rename the option"),
+    ],
+)
+def test_an_option_over_the_systems_llvm_is_renamed(site, first, second, words):
+    for module, name in (("a", first), ("b", second)):
+        site.module(f"pkg/_{module}.so", OPTION % name, *llvm_headers(), *SHARED_LLVM)
+    site.package("pkg", "from . import _a, _b")
+    fix = advice(site, "registered-twice")
+    assert (words in fix, "pkg/_" in fix, "link" in fix) == (True, True, False)
+    site.module("pkg/_b.so", OPTION % "renamed", *llvm_headers(), *SHARED_LLVM)
+    assert works(site)
+
+
+def test_a_borrowed_symbol_is_exported_again(site):
+    site.library("pkg/libcore.so", OPTION % "a", *static_llvm(), "-Wl,--exclude-libs,ALL")
+    site.module("pkg/_b.so", BORROWS, needs=["pkg/libcore.so"])
+    site.package("pkg", "from . import _b")
+    assert advice(site, "undefined-symbol").startswith("export LLVMContextCreate from pkg/libcore")
+    script = site.script("{ global: LLVMContextCreate; local: *; };")
+    site.library("pkg/libcore.so", OPTION % "a", *static_llvm(), script)
+    assert works(site)
+
+
+def test_a_forgotten_library_is_linked(site):
+    site.library("pkg/libx.so", "int x() { return 0; }")
+    site.module("pkg/_b.so", "int x(); static int y = x();")
+    site.package("pkg", "from . import _b")
+    assert advice(site, "undefined-symbol") == "link pkg/_b.so against pkg/libx.so"
+    site.module("pkg/_b.so", "int x(); static int y = x();", needs=["pkg/libx.so"])
+    assert works(site)
+
+
+def test_unique_objects_are_made_private(site):
+    source = """static int parse() { return %d; }
+        struct Message { static inline int (*table[])() = {parse}; };
+        extern "C" int which() { return Message::table[0](); }"""
+    for number, package in enumerate(("left", "right")):
+        site.module(f"{package}/_m.so", source % number, "-O0")
+    code = "import ctypes, left._m, right._m; assert ctypes.CDLL('right/_m.so').which() == 1"
+    assert site.python(code).returncode == 1
+    assert "-fno-gnu-unique" in only(audit(site.wheels()), "shared-unique").fix
+    site.module("right/_m.so", source % 1, "-O0", "-fno-gnu-unique")
+    assert (site.python(code).returncode, audit(site.wheels()).fails()) == (0, False)
+
+
+def test_the_safe_order_works(mixing, mixing_wheels):
+    finding = only(audit(mixing_wheels), "mixed-copies")
+    assert mixing.python("; ".join(finding.load_order)).returncode != 0
+    assert finding.safe_order == ("import right", "import left")
+    assert mixing.python("; ".join(finding.safe_order)).returncode == 0

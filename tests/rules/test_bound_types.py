@@ -1,0 +1,94 @@
+"""Real builds with pybind11 2 and 3 and with nanobind, stripped, and imported together."""
+
+import functools
+import sysconfig
+from pathlib import Path
+
+import nanobind
+import pybind11
+import pytest
+
+from packaging_tool import audit
+from tests.kit import only, succeed, verdicts
+
+PYTHON = f"-I{sysconfig.get_path('include')}"
+NANOBIND = Path(nanobind.__file__).parent
+NANOBIND_HEADERS = [f"-I{NANOBIND}/include", f"-I{NANOBIND}/ext/robin_map/include"]
+PYBIND = """
+#include <pybind11/pybind11.h>
+static_assert(PYBIND11_VERSION_MAJOR == MAJOR);
+namespace geo { struct Point { int x; }; }
+PYBIND11_MODULE(%s, m) { pybind11::class_<geo::Point>(m, "Point"%s); }
+"""
+NANO = """
+#include <nanobind/nanobind.h>
+namespace geo { struct Point { int x; }; }
+NB_MODULE(%s, m) { nanobind::class_<geo::Point>(m, "Point"); }
+"""
+ARM = "aarch64-linux-gnu-g++"
+
+
+@functools.cache
+def pybind_flags(major):
+    """Version 2 is the system's package, whose headers are on the default path."""
+    return [f"-DMAJOR={major}", *([f"-I{pybind11.get_include()}"] if major == 3 else [])]
+
+
+def pybind_module(site, package, major, extra="", compiler="g++"):
+    flags = [PYTHON, "-fvisibility=hidden", "-s", *pybind_flags(major)]
+    site.library(f"{package}/_m.so", PYBIND % ("_m", extra), *flags, compiler=compiler)
+    site.package(package, "from . import _m")
+
+
+def nanobind_module(site, package, domain, compiler="g++"):
+    flags = [PYTHON, *NANOBIND_HEADERS, "-fvisibility=hidden", "-fno-strict-aliasing"]
+    source = f'#include "{NANOBIND}/src/nb_combined.cpp"'
+    runtime = site.object(source, *flags, "-DNB_BUILD", "-Os", compiler=compiler)
+    flags += ["-s", f"-DNB_DOMAIN={domain}"]
+    site.library(f"{package}/_m.so", NANO % "_m", *flags, extra=[runtime], compiler=compiler)
+    site.package(package, "from . import _m")
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "extra", "fails"),
+    [
+        (2, 2, "", True),
+        (3, 3, "", True),
+        (2, 3, "", False),
+        (3, 3, ", pybind11::module_local()", False),
+    ],
+)
+def test_pybind11(site, left, right, extra, fails):
+    pybind_module(site, "left", left)
+    pybind_module(site, "right", right, extra)
+    report = audit(site.wheels())
+    assert ("already registered" in site.python("import left, right").stderr) == fails
+    assert verdicts(report) == ({("registered-twice", "error")} if fails else set())
+    if fails:
+        finding = only(report, "registered-twice")
+        assert ("geo::Point" in finding.message, "module_local" in finding.fix) == (True, True)
+
+
+@pytest.mark.parametrize(("domain", "fails"), [("mlir", True), ("own", False)])
+def test_nanobind_and_its_domains(site, domain, fails):
+    nanobind_module(site, "left", "mlir")
+    nanobind_module(site, "right", domain)
+    real = site.python("import left, right; right._m.Point")
+    assert (real.returncode != 0) == fails == audit(site.wheels()).fails()
+    alone = audit([site.wheel("right")])
+    assert verdicts(alone) == ({("default-domain", "warning")} if fails else set())
+    assert not fails or "MLIR_BINDINGS_PYTHON_NB_DOMAIN" in only(alone, "default-domain").fix
+
+
+@pytest.mark.parametrize("library", ["pybind11", "nanobind"])
+def test_aarch64_builds_are_read_like_the_ones_that_ran(site, library):
+    """There is no AArch64 Python here to import them; the sources are those imported above."""
+    for package in ("left", "right"):
+        if library == "pybind11":
+            pybind_module(site, package, 3, compiler=ARM)
+        else:
+            nanobind_module(site, package, "mlir", compiler=ARM)
+    assert "AArch64" in succeed("readelf", "-h", site / "left/_m.so")
+    wheels = [site.wheel(one, tag="cp311-cp311-linux_aarch64") for one in ("left", "right")]
+    finding = only(audit(wheels), "registered-twice")
+    assert (finding.severity, "geo::Point" in finding.message) == ("error", True)

@@ -1,0 +1,29 @@
+"""Pass plugins, judged and then loaded into the real `opt`."""
+
+import pytest
+
+from tests.kit import OPTION, check_json, llvm_config, llvm_headers, run, static_llvm
+
+OPT = f"{llvm_config('--bindir')[0]}/opt"
+ENTRY = """
+struct Info { unsigned version; const char *name, *release; void (*registering)(void *); };
+extern "C" Info llvmGetPassPluginInfo() { return {1, "toy", "1", [](void *) {}}; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("option", "brings_llvm", "advice"),
+    [
+        ("toy", False, ""),
+        ("toy", True, "against no LLVM at all"),
+        ("disable-output", False, "rename"),
+    ],
+)
+def test_a_plugin_in_opt(site, option, brings_llvm, advice):
+    flags = static_llvm() if brings_llvm else llvm_headers()
+    plugin = site.library("libToy.so", OPTION % option + ENTRY, *flags)
+    real = run(OPT, f"-load-pass-plugin={plugin}", "-passes=verify", "-S", input="")
+    report = check_json(plugin, "--program", OPT, "--load", f"{plugin}:global")
+    errors = [one for one in report["findings"] if one["severity"] == "error"]
+    assert ("registered more than once" in real.stderr) == bool(advice) == bool(errors)
+    assert all(advice in one["fix"] for one in errors)
