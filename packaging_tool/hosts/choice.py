@@ -36,7 +36,8 @@ def choose_host(
 ) -> Choice:
     with open_inputs(paths, neighbours, progress, whole=True) as inputs:
         found = environments(inputs)
-        libraries = [f for item in inputs for f in item.binaries if not f.elf.is_program]
+        every = (file for item in inputs for file in item.binaries)
+        libraries = [file for file in every if not file.elf.is_program and not file.entry_points]
         needs = read_needs(
             objects, archives, lambda name: any(name in one.symbols.exports for one in libraries)
         )

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ..elf.code.calls import Callee, CallGraph
-from ..elf.code.instructions import AND, LOAD_BYTE, SHIFT
+from ..elf.code.instructions import AND, LOAD, LOAD_BYTE, SET, SHIFT, Operation
 from ..elf.code.tracer import Call, Tracer, is_on_the_stack, known_bits
 from ..inputs.model import Binary
 from ..tracing import span
@@ -208,11 +208,16 @@ class BoundTypes:
     def _first_flag_tested(self, function: int) -> tuple[int, int] | None:
         """Where `module_local` is: the first flag of a record that the function tests."""
         operations = self._tracer.decoded(function)[1]
-        for position, (kind, _, _, number) in enumerate(operations):
-            if kind != LOAD_BYTE:
-                continue
+        for position, (kind, register, _, number) in enumerate(operations):
             offset, shift = number or operations[position - 1].number, 0
-            for later in operations[position + 1 : position + 8] if offset in _FLAGS_WITHIN else ():
+            if kind not in (LOAD, LOAD_BYTE) or offset not in _FLAGS_WITHIN:
+                continue
+            following = operations[position + 1 : position + 8]
+            # GCC for AArch64 loads the whole word that holds the flags, and then tests that.
+            tests_it = Operation(SET, "value", register)
+            if kind == LOAD and tests_it not in following:
+                continue
+            for later in following:
                 if later.kind == SHIFT:
                     shift = -later.number
                 elif later.kind == AND and later.number.bit_count() == 1 and shift >= 0:

@@ -170,12 +170,11 @@ def _is_worth_following(frame: Frame, function: Function) -> bool:
     spent = run.steps - run.statement_start
     if len(run.stack) > MOST_CALL_DEPTH or run.stack.count(function) > 1:
         return False
+    if program.is_of_interest(run.key) and program.may_lead_to_loader(function):
+        return spent < _QUICK_LOOK * 30
     if run.is_shallow:
-        is_importing = spent < _QUICK_LOOK * 10 and _imports(function)
-        return is_importing or program.may_lead_to_loader(function)
-    if program.is_of_interest(function.scope.key) or program.is_of_interest(frame.scope.key):
-        if program.may_lead_to_loader(function):
-            return spent < _QUICK_LOOK * 30
+        return spent < _QUICK_LOOK * 10 and _imports(function)
+    if program.is_of_interest(run.key):
         return spent < _QUICK_LOOK * 10
     # Anything else can only compute a condition, or import something.
     return spent < _QUICK_LOOK or (spent < _QUICK_LOOK * 10 and _imports(function))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -69,7 +70,7 @@ def call(frame: Frame, name: str, given: Arguments) -> Value:
         return given.get(1) if name == "typing.cast" else frame.unknown()
     function = frame.program.functions.get(name)
     if not function or given.has_more:
-        return call_unknown(frame, given)
+        return call_unknown(frame, given, may_import=name not in vars(builtins))
     values = [calls.drained(frame, value) for value in given.positional]
     calls.escape(frame, *given.keywords.values())
     result = expressions.attempt(frame, function, *values)
@@ -78,7 +79,7 @@ def call(frame: Frame, name: str, given: Arguments) -> Value:
     return result
 
 
-def call_unknown(frame: Frame, given: Arguments) -> Value:
+def call_unknown(frame: Frame, given: Arguments, may_import: bool = True) -> Value:
     run = frame.run
     for value in given.values:
         if isinstance(value, str) and value.lower().startswith("select load_extension"):
@@ -86,7 +87,7 @@ def call_unknown(frame: Frame, given: Arguments) -> Value:
         elif value in LOADER_WORDS:  # as in `attrgetter("CDLL")`
             calls.escape(frame, External(f"?.{value}"))
     calls.escape(frame, *given.values)
-    if run.subject and any(isinstance(event, SetFlags) for event in run.events):
+    if may_import and run.subject and any(isinstance(event, SetFlags) for event in run.events):
         effects.import_unknown(frame)  # a callback, which runs with the flags set
     return frame.unknown()
 

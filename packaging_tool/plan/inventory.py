@@ -7,7 +7,7 @@ import enum
 import functools
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -21,8 +21,10 @@ LOADER_WORDS = frozenset(
     }
 )
 _ALWAYS = (b"dlopen", b"CDLL", b"load_extension")
-_WITH_CTYPES = (b"PyDLL", b"cdll", b"pydll", b"LibraryLoader", b"ctypes.__dict__", b"vars(ctypes")
-_COMPUTED_NAME = re.compile(rb"getattr\(\s*_?ctypes\s*,\s*(?!['\"]c_)")
+_WITH_CTYPES = (b"PyDLL", b"cdll", b"pydll", b"LibraryLoader")
+_COMPUTED_NAME = re.compile(
+    rb"getattr\(\s*_?ctypes\s*,\s*(?!['\"]c_)|ctypes\.__dict__|vars\(ctypes"
+)
 _CHOOSES_A_MODE = re.compile(rb"setdlopenflags|RTLD_[GD]|load_extension|DLL|dlopen")
 _RUNS_TEXT = re.compile(rb"exec(?<![\w.]exec)(?:file)?[ (]")
 _ASSIGNED = re.compile(rb"\.(?<!\bself\.)(\w+) *[|+&^]?=(?!=)|setattr\([^,]+, *['\"](\w+)")
@@ -50,7 +52,14 @@ def _any_word(words: frozenset[str]) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{'|'.join(map(re.escape, words))})\b")
 
 
+def computes_a_name(text: str) -> bool:
+    """Whether it takes something from ctypes by a name that it does not spell out."""
+    return "ctypes" in text and bool(_COMPUTED_NAME.search(text.encode(errors="replace")))
+
+
 def mentions(text: str, words: frozenset[str]) -> bool:
+    if words >= LOADER_WORDS and computes_a_name(text):
+        return True
     return any(word in text for word in words) and bool(_any_word(words).search(text))
 
 
@@ -89,21 +98,24 @@ class Inventory:
 
         `anywhere` also looks where a helper that chooses a mode may arrive as an object's method.
         """
-        searches: dict[tuple[str, str], set[str]] = {}  # by package, and a word that callers hold
+        # By package, and then by a word that a caller must hold.
+        searches = defaultdict[str, defaultdict[str, set[str]]](lambda: defaultdict(set))
         for key, name, is_global in helpers:
             home, module = top_of(key), key.rpartition("/")[2]
             if anywhere and is_global:
                 for package in self._packages:
-                    searches.setdefault((package, "" if package == home else home), set()).add(name)
+                    searches[package]["" if package == home else f"import {home}"].add(name)
+                    searches[package]["" if package == home else f"from {home}"].add(name)
             else:
-                searches.setdefault((home, module), set()).add(name)
+                searches[home][module].add(name)
         found: dict[str, set[str]] = {}
-        for (package, word), names in searches.items():
+        for package, by_word in searches.items():
             for key in self._packages.get(package, ()):
-                text = self._index.text(key)
-                may_use = os.fsencode(word) in text or word in key.split("/")[:-1]
-                if may_use and (words := _words_in(text, names)):
-                    found.setdefault(key, set()).update(words)
+                text, folders = self._index.text(key), key.split("/")[:-1]
+                for word, names in by_word.items():
+                    may_use = word in folders or os.fsencode(word) in text
+                    if may_use and (words := _words_in(text, names)):
+                        found.setdefault(key, set()).update(words)
         return found
 
     def by_urgency(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..inputs.environments import Environment
-from .events import Event, Gap, OpenLibrary, OpenUnknown, SetFlags, chooses_a_mode
+from .events import Event, Gap, OpenLibrary, OpenUnknown, Reason, SetFlags, chooses_a_mode
 from .inventory import Inventory
 from .modules import ModuleIndex
 
@@ -31,7 +31,7 @@ class Plan:
         # Those that may do so when they are imported.
         self.active = {key: None for key in modules if self._loader_events(key)}
         self.choosing_a_mode = {
-            key for key in self.active if any(map(chooses_a_mode, self.events(key)))
+            key for key in self.active if any(map(_is_seen_to_choose, self.events(key)))
         }
 
     @functools.cached_property
@@ -58,6 +58,12 @@ class Plan:
     @property
     def signature(self) -> list[tuple[str, list[Event]]]:
         return [(key, self.events(key)) for key in self.active]
+
+
+def _is_seen_to_choose(event: Event) -> bool:
+    """A call that is merely possible is not also supposed to come early, by an unknown import."""
+    reasons = {condition.reason for condition in event.conditions}
+    return chooses_a_mode(event) and Reason.NOT_FOLLOWED not in reasons
 
 
 def plans(environment: Environment) -> list[Plan]:

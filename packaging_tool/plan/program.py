@@ -22,7 +22,9 @@ from .events import (
     Reason,
     SetFlags,
     Uncertainty,
+    certainty_of,
     chooses_a_mode,
+    least_likely,
 )
 from .inventory import LOADER_WORDS, Budget, Helper, Inventory, may_choose_a_mode, mentions
 from .modules import ModuleIndex, parent_of
@@ -194,9 +196,9 @@ class Program:
 
     def _worth_following(self, key: str, syntax: Syntax) -> set[ast.stmt]:
         """The statements whose calls are followed. Those of the others give unknown values."""
-        if self.is_of_interest(key):
+        if self.is_of_interest(key) and len(syntax.text) > _SHORT_MODULE:
             return bearing_on(syntax, self.words)
-        if self._nesting > 2:
+        if self._nesting > 2 and not self.is_of_interest(key):
             return set()
         if len(syntax.text) <= _SHORT_MODULE:
             return set(syntax.tree.body)
@@ -349,8 +351,14 @@ class Program:
         except _GIVING_UP:
             self._assume_the_worst(key, "over-budget")
         run.undo(0)
-        if any(isinstance(event, SetFlags | OpenLibrary | OpenUnknown) for event in run.events):
+        if any(isinstance(event, SetFlags) for event in run.events):
             function.possible_events = run.events
+        else:  # what it imports is no different for that, and is tried by itself
+            opens = (event for event in run.events if isinstance(event, OpenLibrary | OpenUnknown))
+            distinct: dict[Event, Event] = {}
+            for event in sorted(opens, key=lambda one: certainty_of(least_likely(one.conditions))):
+                distinct.setdefault(event._replace(conditions=()), event)
+            function.possible_events = list(distinct.values())
         return bool(function.possible_events)
 
 

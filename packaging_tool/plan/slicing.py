@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from .inventory import computes_a_name
 from .syntax import Syntax
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
@@ -12,7 +13,8 @@ _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 def bearing_on(syntax: Syntax, words: set[str]) -> set[ast.stmt]:
     """Those that mention one of `words`, and those that bind or change what these use."""
     parts = [(top, part) for top in syntax.tree.body for part in _parts(top)]
-    uses = {part: set(_IDENTIFIER.findall(_text(syntax, part))) for _, part in parts}
+    texts = {part: _text(syntax, part) for _, part in parts}
+    uses = {part: set(_IDENTIFIER.findall(text)) for part, text in texts.items()}
     helpers, found = set(words), set[ast.stmt]()
     needed: set[str] = set()
     variables = {name for _, part in parts for name in _variables(part)}
@@ -22,7 +24,7 @@ def bearing_on(syntax: Syntax, words: set[str]) -> set[ast.stmt]:
         for top, part in parts:
             is_definition = isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
             names = {getattr(one, "name", "") for one in (top, part)} - {""}
-            if not helpers.isdisjoint(uses[part]):
+            if not helpers.isdisjoint(uses[part]) or computes_a_name(texts[part]):
                 helpers |= names
             elif needed.isdisjoint(names if is_definition else uses[part] & variables):
                 continue

@@ -9,6 +9,9 @@ from ..libraries.catalogue import Library, libraries, matches
 from .clash import Clash, Rule
 from .context import Context
 
+# A project's only copy, in a file of this many bytes, is no plugin for another project's.
+_WHOLE_COMPILER = 128 << 20
+
 
 def check(context: Context) -> Iterator[Clash]:
     for library in libraries().values():
@@ -30,6 +33,9 @@ def _check_file(
 ) -> Iterator[Clash]:
     registry = library.registry
     assert registry
+    is_alone = all(one is file or one.distribution != file.distribution for one in others)
+    if is_alone and file.elf.size > _WHOLE_COMPILER:
+        return
     code = context.knowledge.startup(file) if _is_hidden(file, library) else None
     names = sorted({one.name for one in code.registrations(registry) or ()}) if code else []
     if not code or not names or code.reads(registry):

@@ -14,7 +14,7 @@ void abort(void);
 int table[%d] = {%d};
 __attribute__((constructor)) static void check(void) { if (table[0] != %d) abort(); }
 """
-HEAD = "import contextlib, ctypes, functools, importlib, operator, os, pathlib, sys\n"
+HEAD = "import contextlib, ctypes, functools, importlib, operator, os, pathlib, sys, threading\n"
 PATHS = [
     "os.path.join(os.path.dirname(__file__), 'libcore.so')",
     "str(pathlib.Path(__file__).with_name('libcore.so'))",
@@ -63,7 +63,7 @@ WRAPPERS = [
     "def dN(f):\n    BODY\n@dN\ndef fN(): pass",
     "@contextlib.contextmanager\ndef mN():\n    yield\n    BODY\nwith mN():\n    pass",
     "async def fN():\n    BODY\nimport asyncio\nasyncio.run(fN())",
-    "def fN():\n    BODY\nfrom threading import *\ntN = Thread(target=fN)\ntN.start()\ntN.join()",
+    "def fN():\n    BODY\ntN = threading.Thread(target=fN)\ntN.start()\ntN.join()",
 ]
 
 
@@ -84,7 +84,8 @@ def composed(chance):
         before, _, after = chance.choice(WRAPPERS).replace("N", str(number)).partition("BODY")
         head, _, indent = before.rpartition("\n")
         code = f"{head}\n{textwrap.indent(code, indent)}{after}"
-    return f"{HEAD}{code}\nfrom . import _b\n"
+    padding = "# Long modules are read with less care than short ones.\n" * chance.choice((0, 50))
+    return f"{HEAD}{padding}{code}\nfrom . import _b\n"
 
 
 @pytest.mark.parametrize("seed", range(4))
