@@ -85,5 +85,7 @@ def _takes_plugins(context: Context, file: Binary) -> bool:
     """A module whose library loads plugins, and that ships one, has declared that interface."""
     held = context.knowledge.copies(file)
     interfaces = [one for name in held for one in libraries()[name].plugins]
+    if context.scenarios.is_recorded:  # which shows only the files that this run needed
+        return any(names_entry(file, one) for one in interfaces)
     shipped = {one for other in context.files if other is not file for one in interfaces_of(other)}
     return any(one in shipped and names_entry(file, one) for one in interfaces)
