@@ -11,7 +11,7 @@ from .loader.binding import Binder
 from .plan.modules import top_of
 from .plan.plan import plans
 from .rules import rules
-from .rules.clash import Rule
+from .rules.clash import Clash, Rule
 from .rules.context import Context
 from .rules.engine import Verdict, reduced, run_rules
 from .scenarios.inferred import inferred
@@ -58,15 +58,15 @@ class Judgement:
         simulator, found = self.simulator, list[Scenario]()
         actions = [action for step in order for action in simulator.resolve(step) or ()]
         simulator.follow(simulator.start, simulator.start_up() + actions, found.append)
-        return not has_errors(Scenarios(simulator, found, actions), self.context.knowledge)
+        return not errors_in(Scenarios(simulator, found, actions), self.context.knowledge)
 
 
-def has_errors(scenarios: Scenarios, knowledge: Knowledge, but: Rule | None = None) -> bool:
+def errors_in(scenarios: Scenarios, knowledge: Knowledge, but: Rule | None = None) -> list[Clash]:
     context = Context(scenarios, knowledge, only_loaded=True)
     verdicts = run_rules(
         context, (rule for rule in rules() if rule.can_be_confirmed and rule is not but)
     )
-    return any(clash.severity is Severity.ERROR for _, clash in verdicts)
+    return [clash for _, clash in verdicts if clash.severity is Severity.ERROR]
 
 
 def judge(

@@ -12,7 +12,7 @@ from ..findings import Finding, RecordedProcess, Report, Severity
 from ..inputs.environments import Environment
 from ..inputs.model import Binary, Input, Unread
 from ..inputs.reader import naming_corrupt_files
-from ..judging import has_errors, simulators
+from ..judging import errors_in, simulators
 from ..libraries.knowledge import Knowledge
 from ..report.findings import to_finding
 from ..rules import registered_twice, undefined_symbol
@@ -185,8 +185,11 @@ def _safe_order(
         if load.mode is not None or load in loads[:position]
     ]
     trial = recording._replace(loads=tuple(reordered), searched=frozenset())
-    if has_errors(recorded(simulator, trial), knowledge, but=undefined_symbol.RULE):
-        return ()
+    # An error that these loads have no part in is there in either order, and has its own finding.
+    packages = {load.file.distribution for load in moved}
+    for clash in errors_in(recorded(simulator, trial), knowledge, but=undefined_symbol.RULE):
+        if any(file.distribution in packages for file in clash.files):
+            return ()
     return tuple(map(str, (last, *earlier)))
 
 

@@ -3,6 +3,10 @@
 import pytest
 
 from packaging_tool import Import, Load, audit
+from packaging_tool.inputs.environments import environments
+from packaging_tool.inputs.reader import open_inputs
+from packaging_tool.judging import simulators
+from packaging_tool.scenarios.inferred import inferred
 from tests.kit import GLOBAL, OPTION, only, predicted_bindings, static_llvm, verdicts
 
 TABLE = "int table[%d] = {1}; int first(void) { return table[0]; }"
@@ -62,24 +66,24 @@ def test_a_newer_version_of_the_systems_library_is_taken_to_be_there(site):
     script = site.script("CXXABI_9.9 { global: *; };")
     site.library("build/libstdc++.so.6", source, script, compiler="g++")
     user = 'extern "C" void __cxa_pure_virtual(); void (*kept)() = __cxa_pure_virtual;'
-    site.module("pkg/_a.so", user, site / "build/libstdc++.so.6")
-    site.package("pkg", "from . import _a")
-    assert site.python("import pkg", LD_LIBRARY_PATH=str(site / "build")).returncode == 0
-    assert verdicts(audit([site.wheel("pkg")]), "note") == set()
+    site.library("pkg/libx.so", source)
+    site.module("pkg/_a.so", user, needs=["build/libstdc++.so.6", "pkg/libx.so"])
+    assert {row[2] for row in site.real_bindings("import pkg._a")} == {"build/libstdc++.so.6"}
+    assert predicted_bindings(site.wheel("pkg"), "--import=pkg._a") == set()
 
 
-def test_later_routes_are_tried_when_the_first_is_harmless(site):
-    """`both` loads the victim first. Only the longer way, through `only`, exposes the other."""
-    site.module("pkg/_a.so", TABLE % 1, compiler="gcc")
-    site.module("pkg/_b.so", TABLE % 2, compiler="gcc")
-    site.package("pkg")
-    site.write("pkg/both.py", f"from . import _b\n{GLOBAL}from . import _a\n{RESTORE}")
-    site.write("pkg/only/deep.py", f"{GLOBAL}from .. import _a\n{RESTORE}")
-    site.package("pkg/only")
-    finding = only(audit(site.wheels()), "mixed-copies")
-    assert finding.load_order[0] == "import pkg.only.deep"
-    assert site.real_bindings("; ".join(finding.load_order))
-    assert not site.real_bindings("import pkg.both")
+def test_a_few_routes_stand_for_all(site):
+    site.library("pkg/libx.so")
+    site.module("pkg/_other.so")
+    for number in range(10):
+        site.module(f"pkg/_m{number}.so", needs=["pkg/libx.so"])
+    with open_inputs(site.wheels()) as inputs:
+        (simulator,) = simulators(environments(inputs))
+        pair = map(simulator.find_file, ("pkg/libx.so", "pkg/_other.so"))
+        orders = {"; ".join(map(str, one.steps)) for one in inferred(simulator).together(*pair)}
+    assert len(orders) == 4
+    loaded = "; assert 'libx.so' in open('/proc/self/maps').read()"
+    assert all(site.python(order + loaded).returncode == 0 for order in orders)
 
 
 def test_overriding_another_projects_function_is_a_warning(site):
