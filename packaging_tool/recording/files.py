@@ -28,6 +28,7 @@ class Files:
         self._read = functools.cache(self._read_real)
         self._records = functools.cache(_records_in)
         self.find = functools.cache(self._find)
+        self._first_packages: dict[str, str] = {}
         self.inputs: dict[str, Input] = {}
         self.packages: dict[Binary, str] = {}  # the top-level Python package that holds a file
 
@@ -68,7 +69,13 @@ class Files:
         file = Binary(name, location, elf, source, distribution, path, str(owner or ""))
         if source is not SYSTEM:
             source.binaries.append(file)
-        self.packages[file] = package
+        is_importable = file.entry_points or (root and (root / package / "__init__.py").is_file())
+        if is_importable:
+            self._first_packages.setdefault(distribution, package)
+        # A folder of libraries, such as `pkg.libs`, is loaded by its distribution's package.
+        self.packages[file] = (
+            package if is_importable else self._first_packages.get(distribution, package)
+        )
         return file
 
     def _owner(self, path: Path) -> tuple[Path | None, Owner | None]:
