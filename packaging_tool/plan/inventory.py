@@ -104,8 +104,11 @@ class Inventory:
             home, module = top_of(key), key.rpartition("/")[2]
             if anywhere and is_global:
                 for package in self._packages:
-                    searches[package]["" if package == home else f"import {home}"].add(name)
-                    searches[package]["" if package == home else f"from {home}"].add(name)
+                    if package == home:
+                        searches[package][""].add(name)
+                    else:
+                        searches[package][f"import {home}"].add(name)
+                        searches[package][f"from {home}"].add(name)
             else:
                 searches[home][module].add(name)
         found: dict[str, set[str]] = {}

@@ -15,6 +15,7 @@ def bearing_on(syntax: Syntax, words: set[str]) -> set[ast.stmt]:
     parts = [(top, part) for top in syntax.tree.body for part in _parts(top)]
     texts = {part: _text(syntax, part) for _, part in parts}
     uses = {part: set(_IDENTIFIER.findall(text)) for part, text in texts.items()}
+    computing = {part for part, text in texts.items() if computes_a_name(text)}
     helpers, found = set(words), set[ast.stmt]()
     needed: set[str] = set()
     variables = {name for _, part in parts for name in _variables(part)}
@@ -24,7 +25,7 @@ def bearing_on(syntax: Syntax, words: set[str]) -> set[ast.stmt]:
         for top, part in parts:
             is_definition = isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
             names = {getattr(one, "name", "") for one in (top, part)} - {""}
-            if not helpers.isdisjoint(uses[part]) or computes_a_name(texts[part]):
+            if not helpers.isdisjoint(uses[part]) or part in computing:
                 helpers |= names
             elif needed.isdisjoint(names if is_definition else uses[part] & variables):
                 continue
