@@ -1,6 +1,8 @@
 """A small project with no LLVM, which builds in about a second."""
 
-from tests.kit import Site
+import os
+
+from tests.kit import Site, tool
 
 CONFIG = """
 [project]
@@ -43,6 +45,12 @@ def small_project(root, config=CONFIG):
     for name, text in (SOURCES | {"pyproject.toml": config}).items():
         project.write(name, text)
     return project
+
+
+def build(project, *arguments, status=0, **environment):
+    result = tool("build", project.root, *arguments, env=os.environ | environment)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
 
 
 def built_site(project):

@@ -4,19 +4,13 @@ import re
 
 import pytest
 
-from tests.builder.projects import CONFIG, COUNT, built_site, small_project
-from tests.kit import succeed, tool
+from tests.builder.projects import CONFIG, COUNT, build, built_site, small_project
+from tests.kit import succeed
 
 
 @pytest.fixture
 def project(tmp_path):
     return small_project(tmp_path / "a $dir: it's; odd, too")
-
-
-def build(project, *arguments, status=0, **environment):
-    result = tool("build", project.root, *arguments, env=os.environ | environment)
-    assert result.returncode == status, result.stdout + result.stderr
-    return result
 
 
 def compiled(result):

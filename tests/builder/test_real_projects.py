@@ -1,15 +1,14 @@
 """TableGen, bindings, MLIR's C API, abi3 and BOLT. What is built is imported."""
 
 import json
-import os
 import re
 import sys
 import zipfile
 
 import pytest
 
-from tests.builder.projects import CONFIG, COUNT, built_site, small_project
-from tests.kit import Site, run, succeed, tool
+from tests.builder.projects import CONFIG, COUNT, build, built_site, small_project
+from tests.kit import Site, run, succeed
 
 HEAD = '[project]\nname = "my-toy"\nversion = "1"\n[tool.packaging-tool.build]\n'
 LLVM = 'llvm-config = "llvm-config-19"\n'
@@ -26,12 +25,6 @@ def project_of(tmp_path, config, files):
     for name, text in ({"pyproject.toml": config, "toy/__init__.py": ""} | files).items():
         project.write(name, text)
     return project
-
-
-def build(project, *arguments, status=0, **environment):
-    result = tool("build", project.root, *arguments, env=os.environ | environment)
-    assert result.returncode == status, result.stdout + result.stderr
-    return result
 
 
 def test_editing_an_included_table_rebuilds_only_its_users(tmp_path):
