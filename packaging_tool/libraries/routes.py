@@ -21,7 +21,9 @@ class Routes:
     """Follows a registration from file to file, until it reaches the table."""
 
     def __init__(self) -> None:
-        self._exits = functools.cache(_exits)
+        self._exits = functools.cache(self._find_exits)
+        self._seen: set[str] = set()
+        self._route_names: set[str] = set()
 
     def leaves(self, bindings: Bindings) -> set[Library]:
         """The libraries for which the file relies on another file's registry code."""
@@ -40,21 +42,29 @@ class Routes:
         hops = self.hops(process, file, library)
         return hops[-1].target if hops else file
 
+    def _find_exits(self, bindings: Bindings) -> dict[tuple[Library, int], Hop]:
+        exits, symbols = {}, bindings.file.symbols
+        for provider, names in bindings.foreign.items():
+            for name in self._on_a_route(names) if provider.role is not Role.SYSTEM else ():
+                library, step = next(key for key, text in _steps().items() if matches(text, name))
+                is_entry = library.registry and matches(library.registry.imported_entry, name)
+                if name not in symbols.copied and (name in symbols.imports or not is_entry):
+                    exits[library, step] = Hop(bindings.file, name, provider)
+        return exits
 
-def _exits(bindings: Bindings) -> dict[tuple[Library, int], Hop]:
-    steps = {
+    def _on_a_route(self, names: frozenset[str]) -> list[str]:
+        """Each name is matched once, however many ways a file binds in."""
+        if fresh := names - self._seen:
+            self._seen |= fresh
+            self._route_names.update(filter(compiled("|".join(_steps().values())).match, fresh))
+        return sorted(names & self._route_names)
+
+
+@functools.cache
+def _steps() -> dict[tuple[Library, int], str]:
+    return {
         (library, step): pattern
         for library in libraries().values()
         if library.registry
         for step, pattern in enumerate(library.registry.steps)
     }
-    exits = {}
-    for provider, names in bindings.foreign.items():
-        if provider.role is not Role.SYSTEM:
-            for name in sorted(filter(compiled("|".join(steps.values())).match, names)):
-                library, step = next(key for key, text in steps.items() if matches(text, name))
-                symbols = bindings.file.symbols
-                is_entry = library.registry and matches(library.registry.imported_entry, name)
-                if name not in symbols.copied and (name in symbols.imports or not is_entry):
-                    exits[library, step] = Hop(bindings.file, name, provider)
-    return exits

@@ -47,10 +47,11 @@ def _judge(
         severity: Severity, kind: str, names: list[str], where: Scenario, **more: object
     ) -> Clash:
         evidence = Fact("exports", symbol=names[0], how=where.how_loaded(interposer))
+        is_harmless = kind == "only-helpers"
         return Clash(
             severity,
             Fact(kind, scenario=where, system=soname, interposer=interposer, **more),
-            hide(context, interposer, None),
+            Fact("none-needed") if is_harmless else hide(context, interposer, None),
             {interposer: evidence},
             (soname, interposer.distribution),
             names,

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..elf.hashed import common
 from ..elf.symbols import GLOBAL, UNIQUE, Symbol
 from ..inputs.model import Binary, Role
 from ..libraries.catalogue import Library, library_of
@@ -11,9 +12,6 @@ from ..libraries.knowledge import Knowledge
 from ..libraries.system import is_interposed_by_design
 from ..loader.binding import Binder
 from ..loader.process import LoadedObject, Process
-
-# The files of one project share inline functions by the ten thousand, and more would tell no more.
-_MOST_OWN_HELPERS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +23,7 @@ class Interposition:
     interposer: Binary
     library: Library | None
     strong: list[Symbol]  # the expected provider's definitions; data first
-    inline: list[str]
+    inline: frozenset[str] = frozenset()
 
 
 class Interpositions:
@@ -33,7 +31,8 @@ class Interpositions:
 
     def __init__(self, binder: Binder, knowledge: Knowledge) -> None:
         self._binder, self._knowledge = binder, knowledge
-        # A file binds in many ways, which mostly differ in one provider.
+        # A file binds in many ways, which mostly differ in a few names.
+        self._kinds = functools.cache(_Kinds)
         self._by_library = functools.cache(self._group_by_library)
 
     def of(self, process: Process, loaded: LoadedObject) -> Iterator[Interposition]:
@@ -60,32 +59,51 @@ class Interpositions:
     def _group_by_library(
         self, file: Binary, expected: Binary, interposer: Binary, names: frozenset[str]
     ) -> list[Interposition]:
-        groups: dict[Library | None, Interposition] = {}
-        theirs, present = interposer.symbols, self._knowledge.libraries_in(expected)
-        is_one_project, helpers = expected.distribution == interposer.distribution, 0
-        for name in sorted(names):
-            symbol = expected.symbols.definition(name)
-            if is_one_project and symbol.binding != GLOBAL and not symbol.is_data:
-                helpers += 1
-                if helpers > _MOST_OWN_HELPERS:
-                    continue
-            if name not in theirs.exports or name in theirs.copied or is_interposed_by_design(name):
-                continue
-            library = library_of(name, present)
-            if library not in groups:
-                groups[library] = Interposition(file, expected, interposer, library, [], [])
-            if _is_inline(symbol, interposer, library):
-                groups[library].inline.append(name)
-            else:
-                groups[library].strong.append(symbol)
-        for group in groups.values():
-            group.strong.sort(key=lambda symbol: not symbol.is_data)
+        kinds = self._kinds(expected, interposer, self._knowledge.libraries_in(expected))
+        groups = {
+            library: Interposition(file, expected, interposer, library, strong, inline)
+            for library, strong, inline in kinds.among(names)
+        }
         # Not every symbol of a library looks like it, so strays go with the library that crosses.
         known = [one for one in groups.values() if one.library and not one.library.stable_abi]
         largest = max(known, key=lambda one: len(one.strong), default=None)
         if largest and largest.strong and (strays := groups.pop(None, None)):
             largest.strong.extend(strays.strong)
         return list(groups.values())
+
+
+class _Kinds:
+    """The definitions of one file that another can take over, each looked at only once."""
+
+    def __init__(self, expected: Binary, interposer: Binary, present: frozenset[Library]) -> None:
+        self._expected, self._interposer, self._present = expected, interposer, present
+        self._seen: set[str] = set()
+        self._by_library: dict[Library | None, tuple[dict[str, Symbol], set[str]]] = {}
+
+    def among(
+        self, names: frozenset[str]
+    ) -> Iterator[tuple[Library | None, list[Symbol], frozenset[str]]]:
+        """Each library's strong definitions, data first, and its inline ones."""
+        for name in names - self._seen:
+            self._learn(name)
+        for library in sorted(self._by_library, key=lambda one: one.name if one else ""):
+            definitions, inline = self._by_library[library]
+            strong = [definitions[name] for name in common(names, definitions)]
+            strong.sort(key=lambda symbol: (not symbol.is_data, symbol.name))
+            if (shared := names & inline) or strong:
+                yield library, strong, shared
+
+    def _learn(self, name: str) -> None:
+        self._seen.add(name)
+        theirs = self._interposer.symbols
+        if name not in theirs.exports or name in theirs.copied or is_interposed_by_design(name):
+            return
+        symbol, library = self._expected.symbols.definition(name), library_of(name, self._present)
+        definitions, inline = self._by_library.setdefault(library, ({}, set()))
+        if _is_inline(symbol, self._interposer, library):
+            inline.add(name)
+        else:
+            definitions[name] = symbol
 
 
 def _is_inline(symbol: Symbol, interposer: Binary, library: Library | None) -> bool:

@@ -7,7 +7,7 @@ from ..elf.symbols import GLOBAL, TLS, Symbol
 from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary, Role, without_hashes
-from ..libraries.catalogue import is_allocator, library_of, matches
+from ..libraries.catalogue import compiled, is_allocator, library_of
 from ..libraries.routes import Hop
 from ..loader.process import LoadedObject
 from ..scenarios.scenario import Scenario
@@ -43,7 +43,7 @@ def _lost_sentinel(context: Context, scenario: Scenario, loaded: LoadedObject) -
     file = loaded.file
     for library, users in context.knowledge.exposed_users(file):
         for interposer, moved in _own_references(loaded, users):
-            interposition = Interposition(file, file, interposer, library, moved, [])
+            interposition = Interposition(file, file, interposer, library, moved)
             yield _clash(context, scenario, interposition, Severity.ERROR, "lost-sentinel")
 
 
@@ -56,7 +56,7 @@ def _two_heaps(context: Context, scenario: Scenario, loaded: LoadedObject) -> It
         if interposer.distribution != file.distribution and context.knowledge.bypasses_allocators(
             file
         ):
-            interposition = Interposition(file, file, interposer, None, moved, [])
+            interposition = Interposition(file, file, interposer, None, moved)
             yield _clash(context, scenario, interposition, Severity.ERROR, "two-heaps")
 
 
@@ -138,7 +138,7 @@ def _is_state(file: Binary, symbol: Symbol) -> bool:
 def _fragile_template(context: Context, scenario: Scenario, mix: Interposition) -> Clash | None:
     """Inline code is harmless, unless its layout changes with the compiler."""
     for part, pattern in mix.library.fragile.items() if mix.library else ():
-        names = [name for name in mix.inline if matches(pattern, name)]
+        names = frozenset(filter(compiled(pattern).match, mix.inline))
         if names and context.are_different_builds(mix.expected, mix.interposer, mix.library, []):
             narrowed, severity = replace(mix, inline=names), _unless_uncertain(scenario)
             clash = _clash(context, scenario, narrowed, severity, "fragile", part)
@@ -177,7 +177,7 @@ def _clash(
     part: str = "",
 ) -> Clash:
     file, interposer, library = mix.file, mix.interposer, mix.library
-    names = [symbol.name for symbol in mix.strong] or mix.inline
+    names = [symbol.name for symbol in mix.strong] or sorted(mix.inline)
     away = Fact("its-own-definitions") if mix.expected is file else mix.expected
     copy = context.copy_in(file, library)
     files = {

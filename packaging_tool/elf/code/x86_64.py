@@ -270,15 +270,19 @@ def hides_its_calls(code: bytes) -> bool:
 
 def _near(code: bytes, address: int, target: int, wanted: range) -> Iterator[int]:
     """The displacements that lead into `wanted`, and have the upper half of one to `target`."""
-    # Over 64 KiB of code, the upper half of a displacement to one target is constant.
     start = 0
     while start < len(code):
         distance = target - (address + start + 4)
-        stop = start + distance % _WINDOW + 1
-        upper = (distance // _WINDOW % _WINDOW).to_bytes(2, "little")
-        found = code.find(upper, start + 2, stop + 3)
+        # Over 64 KiB of code, the upper half of a displacement to one target is constant. Close to
+        # the target that half is all zeros or ones, as much else is, so a third byte is added.
+        low = 1 if len(wanted) == 1 and -_WINDOW <= distance < _WINDOW else 2
+        window = 1 << 8 * low
+        stop = start + distance % window + 1
+        upper = (distance & 0xFFFFFFFF).to_bytes(4, "little")[low:]
+        found = code.find(upper, start + low, stop + 3)
         while found >= 0:
-            if address + found + 2 + _signed(code[found - 2 : found + 2]) in wanted:
-                yield address + found - 2
+            place = found - low
+            if address + place + 4 + _DISPLACEMENT.unpack_from(code, place)[0] in wanted:
+                yield address + place
             found = code.find(upper, found + 1, stop + 3)
         start = stop
