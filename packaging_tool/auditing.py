@@ -1,17 +1,18 @@
 """The audit, from paths to a report."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from .ahead import learn_ahead
 from .findings import Checked, Confirmation, Copy, Finding, Report, Severity
 from .inputs.environments import Environment, environments
 from .inputs.model import Input, Progress, Role, real_path
 from .inputs.reader import Paths, open_inputs
-from .judging import Judgement, judge, simulators
+from .judging import Judgement, judge, rehearsing, simulators
 from .libraries.knowledge import Knowledge
 from .links.trees import build_trees
-from .plan.inventory import calls_the_loader
+from .records import record
 from .report.findings import to_finding
 from .report.merging import one_for_each_crash
 from .rules import incomplete_analysis, missing_registration
@@ -20,7 +21,7 @@ from .scenarios.stated import check_sequence
 from .steps import Import, Load, Run, Step
 
 
-@dataclass(frozen=True)
+@record
 class Request:
     """What to audit, and how."""
 
@@ -59,19 +60,21 @@ def run_audit(request: Request) -> Report:
         neighbours += _unless_given(request.program, [*paths, *neighbours])
 
     def meanwhile(inputs: list[Input]) -> Iterator[object]:
-        return _learn_ahead(inputs, knowledge)
+        return learn_ahead(inputs, knowledge)
 
     trees = build_trees(request.build_folders, map(Path, paths))
     with open_inputs(
         paths, neighbours, request.progress, bool(request.require), meanwhile
     ) as inputs:
-        installations = simulators(environments(inputs))
-        check_sequence(installations, sequence)
-        judgements = []
-        for done, simulator in enumerate(installations):
-            if request.progress:
-                request.progress("judging", done, len(installations))
-            judgements.append(judge(simulator, knowledge, sequence, request.require))
+        found = environments(inputs)
+        with rehearsing(found, knowledge):
+            installations = simulators(found)
+            check_sequence(installations, sequence)
+            judgements = []
+            for done, simulator in enumerate(installations):
+                if request.progress:
+                    request.progress("judging", done, len(installations))
+                judgements.append(judge(simulator, knowledge, sequence, request.require))
         findings = _findings(judgements, request, trees)
         return report_of(inputs, judgements, findings, knowledge, request.require)
 
@@ -108,16 +111,6 @@ def _unless_given(program: Path, paths: Paths) -> list[Path]:
         return []  # it may be a wheel's member
     is_given = any(real_path(program).is_relative_to(real_path(Path(path))) for path in paths)
     return [] if is_given else [program]
-
-
-def _learn_ahead(inputs: list[Input], knowledge: Knowledge) -> Iterator[object]:
-    """What is asked of every file later, in small steps."""
-    wheels = [item for item in inputs if item.wheel]
-    for source in [source for item in wheels for source in list(item.sources.values())]:
-        yield source.learn(calls_the_loader)
-    finished = [file for item in wheels for file in item.binaries]
-    for file in sorted(finished, key=lambda file: -file.elf.size):
-        yield knowledge.prepare(file)
 
 
 def _findings(judgements: list[Judgement], request: Request, trees: list[Path]) -> list[Finding]:

@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from .findings import Severity
+from .forking import can_fork
 from .inputs.environments import Environment
 from .libraries.knowledge import Knowledge
 from .loader.binding import Binder
@@ -22,7 +24,21 @@ from .scenarios.view import Scenarios
 from .steps import Import, Step
 from .tracing import span
 
+WORTH_A_PROCESS = 32 << 20  # bytes of ELF files
 _MOST_REORDERED = 3  # steps; every order of so many is tried
+
+
+def rehearsing(
+    environments: Sequence[Environment], knowledge: Knowledge
+) -> AbstractContextManager[None]:
+    """Have a second core read code for the rules, while this one works out the scenarios."""
+    size = sum(file.elf.size for environment in environments for file in environment.binaries)
+    if size < WORTH_A_PROCESS or not can_fork():
+        return nullcontext()
+    parts = [rule.rehearse for rule in rules() if rule.rehearse]
+    return knowledge.answers.found_elsewhere(
+        lambda: [part(one.binaries, knowledge) for one in environments for part in parts]
+    )
 
 
 def simulators(environments: Sequence[Environment]) -> list[Simulator]:

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from ..errors import ConfigError
 from ..gate.settings import Settings, read_settings, tool_table
+from ..records import record
 from ..tables import Table, read_toml, unknown
 
 AUTO = "auto"
@@ -59,7 +60,7 @@ class Flags:
     link: tuple[str, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Target:
     """One entry of the `targets` table."""
 

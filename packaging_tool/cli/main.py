@@ -44,6 +44,13 @@ def check_dup_symbols(argv: Sequence[str] | None = None) -> int:
     return _run("check", "check-dup-symbols", sys.argv[1:] if argv is None else argv)
 
 
+def check_dup_symbols_script() -> None:
+    status = check_dup_symbols()
+    with suppress(OSError):
+        sys.stderr.flush()
+    os._exit(status)  # taking the interpreter apart would add a tenth to a small audit
+
+
 class _Version(argparse.Action):
     """Like argparse's own, but looks the version up only when it is asked for."""
 

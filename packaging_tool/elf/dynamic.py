@@ -2,15 +2,45 @@
 
 import struct
 from collections.abc import Iterator
-from typing import Any
-
-from elftools.elf.enums import ENUM_D_TAG_COMMON, ENUM_D_TAG_MIPS
 
 from .hashed import HashTable
-from .header import MalformedElfError, parse
+from .header import MalformedElfError, fields_of
 from .image import Image
 
-_TAG_NUMBERS: dict[str, Any] = {**ENUM_D_TAG_COMMON, **ENUM_D_TAG_MIPS}
+_TAG_NUMBERS = {
+    "DT_NEEDED": 1,
+    "DT_PLTRELSZ": 2,
+    "DT_HASH": 4,
+    "DT_STRTAB": 5,
+    "DT_SYMTAB": 6,
+    "DT_RELA": 7,
+    "DT_RELASZ": 8,
+    "DT_STRSZ": 10,
+    "DT_SONAME": 14,
+    "DT_RPATH": 15,
+    "DT_SYMBOLIC": 16,
+    "DT_REL": 17,
+    "DT_RELSZ": 18,
+    "DT_PLTREL": 20,
+    "DT_DEBUG": 21,
+    "DT_JMPREL": 23,
+    "DT_BIND_NOW": 24,
+    "DT_INIT_ARRAY": 25,
+    "DT_INIT_ARRAYSZ": 27,
+    "DT_RUNPATH": 29,
+    "DT_FLAGS": 30,
+    "DT_GNU_HASH": 0x6FFFFEF5,
+    "DT_VERSYM": 0x6FFFFFF0,
+    "DT_RELACOUNT": 0x6FFFFFF9,
+    "DT_RELCOUNT": 0x6FFFFFFA,
+    "DT_FLAGS_1": 0x6FFFFFFB,
+    "DT_VERDEF": 0x6FFFFFFC,
+    "DT_VERNEED": 0x6FFFFFFE,
+    "DT_MIPS_SYMTABNO": 0x70000011,
+    "DT_MIPS_GOTSYM": 0x70000013,
+    "DT_AUXILIARY": 0x7FFFFFFD,
+    "DT_FILTER": 0x7FFFFFFF,
+}
 _BASE_VERSION = 1  # VER_FLG_BASE: names the file itself, and versions no symbol
 _WEAK_VERSION = 2
 _MOST_TAGS = 1 << 16
@@ -53,22 +83,18 @@ class Dynamic:
         return tuple(map(self._string, self._values.get(_TAG_NUMBERS[tag], ())))
 
     def defined_versions(self) -> dict[int, str]:
-        structs = self.image.header.structs
         versions = {}
-        for address, row in self._chain(structs.Elf_Verdef, self["DT_VERDEF"], "vd_next"):
-            if not row.vd_flags & _BASE_VERSION:
-                name = parse(structs.Elf_Verdaux, self.image.peek(address + row.vd_aux, 8))
-                versions[row.vd_ndx] = self._string(name.vda_name)
+        for address, (flags, index, names) in self._chain("2xHH6xII", self["DT_VERDEF"]):
+            if not flags & _BASE_VERSION:
+                versions[index] = self._string(self._version_row("I", address + names)[0])
         return versions
 
     def needed_versions(self) -> Iterator[tuple[int, str, str, bool]]:
         """(index, library, version, whether the load fails without it)."""
-        structs = self.image.header.structs
-        for address, row in self._chain(structs.Elf_Verneed, self["DT_VERNEED"], "vn_next"):
-            library = self._string(row.vn_file)
-            for _, need in self._chain(structs.Elf_Vernaux, address + row.vn_aux, "vna_next"):
-                required = not need.vna_flags & _WEAK_VERSION
-                yield need.vna_other, library, self._string(need.vna_name), required
+        for address, (file, needs) in self._chain("4xIII", self["DT_VERNEED"]):
+            library = self._string(file)
+            for _, (flags, index, name) in self._chain("4xHHII", address + needs):
+                yield index, library, self._string(name), not flags & _WEAK_VERSION
 
     def symbol_count(self) -> int:
         """Without a GNU hash table, and without section headers."""
@@ -99,13 +125,18 @@ class Dynamic:
                 return HashTable(first, buckets, chain, bloom, bits, shift)
         raise MalformedElfError("its symbol hash table has no end")
 
-    def _chain(self, structure: Any, address: int, link: str) -> Iterator[tuple[int, Any]]:
+    def _chain(self, layout: str, address: int) -> Iterator[tuple[int, list[int]]]:
+        """The last field of each row is the distance to the next."""
         for _ in range(_MOST_VERSIONS if address else 0):
-            row = parse(structure, self.image.peek(address, 20))
-            yield address, row
-            if not row[link]:
+            *fields, distance = self._version_row(layout, address)
+            yield address, fields
+            if not distance:
                 return
-            address += row[link]
+            address += distance
+
+    def _version_row(self, layout: str, address: int) -> tuple[int, ...]:
+        image = self.image
+        return fields_of("version table", image.header.order + layout, image.peek(address, 20))
 
     def _string(self, offset: int) -> str:
         if offset >= self["DT_STRSZ"]:

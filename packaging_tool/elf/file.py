@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from ..records import record
 from .dynamic import Dynamic
 from .header import HEADER_BYTES, Header, MalformedElfError, read_header
 from .image import PAGE, Image
@@ -18,7 +19,7 @@ _DEVICE_MACHINES = {"EM_CUDA", "EM_INTEL205", "EM_INTELGT", "EM_AMDGPU", "EM_BPF
 _TABLES = (("DT_STRTAB", "DT_STRSZ"), ("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ"))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Contents:
     """Code and data, read when a rule first asks."""
 
@@ -40,7 +41,7 @@ class Contents:
         return None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ElfFile:
     """What the loader reads of a file."""
 

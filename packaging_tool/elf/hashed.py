@@ -1,5 +1,6 @@
 """Sets of symbol names that meet through the file's own GNU hash table.
 
+from ..records import record
 Making strings of a large library's half a million names takes longer than inflating it, and
 nearly all of them meet no other file's. So only those whose hashes match are ever read.
 """
@@ -7,8 +8,9 @@ nearly all of them meet no other file's. So only those whose hashes match are ev
 import functools
 import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import compress, count, repeat
+
+from ..records import record
 
 _BULK_RATIO = 4  # of the sizes of two tables
 _DIGITS = 2000  # below the limit on what `int` converts
@@ -25,7 +27,7 @@ def gnu_hash(name: str) -> int:
     return value & 0xFFFFFFFF
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class HashTable:
     """A file's `DT_GNU_HASH`."""
 

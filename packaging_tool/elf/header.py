@@ -1,22 +1,27 @@
 """The file header, segments and sections."""
 
-import functools
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from elftools.construct.core import ConstructError
-from elftools.elf.enums import ENUM_P_TYPE_BASE
-from elftools.elf.structs import ELFStructs
+from typing import NamedTuple
 
 from ..errors import InputError
+from ..records import record
 
 MAGIC = b"\x7fELF"
 HEADER_BYTES = 64
 _EXECUTABLE, _WRITABLE = 1, 2
-_SEGMENT_KINDS = {number: name for name, number in ENUM_P_TYPE_BASE.items()}
+_FILE_KINDS = {1: "ET_REL", 2: "ET_EXEC", 3: "ET_DYN"}
+_SEGMENT_KINDS = {
+    1: "PT_LOAD",
+    2: "PT_DYNAMIC",
+    3: "PT_INTERP",
+    4: "PT_NOTE",
+    0x6474E550: "PT_GNU_EH_FRAME",
+    0x6474E552: "PT_GNU_RELRO",
+}
+_SECTION_KINDS = {2: "SHT_SYMTAB", 6: "SHT_DYNAMIC", 8: "SHT_NOBITS"}
+_USUAL_MACHINES = {62: "EM_X86_64", 183: "EM_AARCH64"}
 
 
 class MalformedElfError(InputError):
@@ -58,7 +63,7 @@ class Section(NamedTuple):
     link: int
 
 
-@dataclass(frozen=True)
+@record
 class Header:
     """The start of an ELF file."""
 
@@ -69,10 +74,6 @@ class Header:
     entry: int
     segment_table: range
     section_table: range
-
-    @property
-    def structs(self) -> ELFStructs:
-        return _structs(self.bits, self.order)
 
     @property
     def word(self) -> str:
@@ -90,16 +91,18 @@ class Header:
             yield Segment(name, offset, address, file_size, memory_size, flags)
 
     def sections(self, table: bytes) -> Iterator[Section]:
+        layout = self.order + ("4xI16xQQI" if self.bits == 64 else "4xI8xIII")
         for start in range(0, len(table), self.section_table.step):
-            row = parse(self.structs.Elf_Shdr, table[start : start + self.section_table.step])
-            yield Section(str(row.sh_type), row.sh_offset, row.sh_size, row.sh_link)
+            row = table[start : start + self.section_table.step]
+            kind, offset, size, link = fields_of("section header", layout, row)
+            yield Section(_SECTION_KINDS.get(kind, ""), offset, size, link)
 
 
-def parse(structure: Any, data: bytes) -> Any:
+def fields_of(what: str, layout: str, data: bytes) -> tuple[int, ...]:
     try:
-        return structure.parse(data)
-    except ConstructError as error:
-        raise MalformedElfError(f"its {structure.name} is cut short or invalid") from error
+        return struct.unpack_from(layout, data)
+    except struct.error as error:
+        raise MalformedElfError(f"its {what} is cut short or invalid") from error
 
 
 def read_header(head: bytes) -> Header:
@@ -107,19 +110,21 @@ def read_header(head: bytes) -> Header:
     if len(head) < 7 or head[4] not in (1, 2) or head[5] not in (1, 2) or head[6] != 1:
         raise MalformedElfError("no valid header follows the ELF magic")
     bits, order = 32 * head[4], "<>"[head[5] - 1]
-    row = parse(_structs(bits, order).Elf_Ehdr, head)
-    if row.e_type == "ET_NONE":
+    layout = order + ("16xHH4xQQQ6xHHHH2x" if bits == 64 else "16xHH4xIII6xHHHH2x")
+    kind, machine, entry, *tables = fields_of("header", layout, head)
+    segments_at, sections_at, segment_size, segments, section_size, sections = tables
+    if not kind:
         raise MalformedElfError("its header names no file type")
-    if row.e_phnum and row.e_phentsize != (56 if bits == 64 else 32):
+    if segments and segment_size != (56 if bits == 64 else 32):
         raise MalformedElfError("its program headers have the wrong size")
     return Header(
         bits,
         order,
-        str(row.e_machine),
-        str(row.e_type),
-        row.e_entry,
-        _table(row.e_phoff, row.e_phnum, row.e_phentsize),
-        _table(row.e_shoff, row.e_shnum, row.e_shentsize),
+        _USUAL_MACHINES.get(machine) or _machine_name(machine),
+        _FILE_KINDS.get(kind, str(kind)),
+        entry,
+        _table(segments_at, segments, segment_size),
+        _table(sections_at, sections, section_size),
     )
 
 
@@ -127,9 +132,8 @@ def _table(offset: int, count: int, size: int) -> range:
     return range(offset, offset + count * size, size) if offset and count and size else range(0)
 
 
-@functools.cache
-def _structs(bits: int, order: str) -> ELFStructs:
-    structs = ELFStructs(little_endian=order == "<", elfclass=bits)
-    structs.create_basic_structs()
-    structs.create_advanced_structs()
-    return structs
+def _machine_name(number: int) -> str:
+    from elftools.elf.enums import ENUM_E_MACHINE  # which takes as long as a small audit's rules
+
+    names = {value: name for name, value in ENUM_E_MACHINE.items()}
+    return names.get(number, str(number))

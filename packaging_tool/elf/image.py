@@ -6,10 +6,10 @@ import mmap
 import sys
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, cast
 
+from ..records import record
 from .header import Header, MalformedElfError, Section, Segment
 
 PAGE = 4096
@@ -18,7 +18,7 @@ _OVERLAP = 256  # longer than any text we search for, so that none is lost betwe
 _NATIVE_ORDER = "<" if sys.byteorder == "little" else ">"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Image:
     """An ELF file on disk, and its segments."""
 

@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache, partial
 from itertools import chain
 from mmap import mmap
 from typing import NamedTuple, Protocol
 
+from ..records import record
 from .columns import mask, mask_of_rows, rows_with, selector
 from .dynamic import Dynamic
 from .hashed import HashedNames, ReadNames
@@ -53,7 +54,7 @@ class SymbolAt(Protocol):
         """`name` saves reading it, if the caller knows it."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Symbols:
     """What a file offers to the loader, and asks of it. Mappings give indexes for `at`."""
 

@@ -5,9 +5,10 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..errors import InputError
+from ..records import record
 from . import tags
 from .model import Binary, Input, Role, Source
 from .prefixes import python_of
@@ -18,7 +19,7 @@ _MODULE_TAG = re.compile(r"\.(?:cpython-(3\d+t?)|pypy(3\d+))[a-z]*-[^.]*\.so$")
 Choice = tuple[Input, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Environment:
     """One installation: inputs that run together on one kind of machine."""
 

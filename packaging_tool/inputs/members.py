@@ -8,7 +8,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 from isal import igzip_lib, isal_zlib
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
-_FIRST_READ = 1024  # holds any deflate block's code tables, and so yields the first bytes
+_FIRST_READ = 400  # holds any deflate block's code tables, and so yields the first bytes
 _READ = 1 << 20
 _MOST_PER_CHUNK = 1 << 21
 _ENCRYPTED = 1

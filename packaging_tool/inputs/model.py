@@ -16,6 +16,7 @@ from ..elf.file import ElfFile
 from ..elf.header import MalformedElfError
 from ..elf.symbols import Symbols
 from ..errors import InputError
+from ..records import record
 
 # Where wheels are taken to be installed. No real path is looked up under it.
 PREFIX = "/<site>"
@@ -87,7 +88,7 @@ class Input:
     unread: list[Unread] = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class Binary:
     """An ELF file, and where it comes from."""
 

@@ -1,29 +1,22 @@
-"""Open the paths that the user gave, on all cores."""
+"""Open the paths that the user gave."""
 
 import os
-import threading
 import zipfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 from ..elf.header import MalformedElfError
 from ..elf.image import release_mappings
 from ..errors import InputError
 from ..scratch import private_folder
 from .folder import read_folder, read_loose
-from .model import LIBRARY_NAME, Input, Progress, Role, Unread, is_python, reading, real_path
+from .inflating import Member, MemberReader
+from .model import LIBRARY_NAME, Input, Progress, Role, Unread, reading, real_path
 from .prefixes import folders_of_interpreter
-from .wheel import extract, list_members, open_wheel, read_member
-
-_MOST_WORKERS = 4  # parsing holds the interpreter lock, so more gain nothing
-_BUFFER = 1 << 16
-_MOST_HELD_SOURCE = 60 << 20  # bytes; the rest is inflated whenever it is needed
+from .wheel import extract, list_members, open_wheel
 
 Paths = Iterable[str | os.PathLike[str]]
-_Member = tuple[Input, zipfile.ZipInfo]
 _Opened = tuple[Input, list[zipfile.ZipInfo]]
 
 
@@ -42,7 +35,7 @@ def open_inputs(
     inputs: list[Input] = []
     with private_folder() as scratch, naming_corrupt_files(inputs):
         try:
-            members: list[_Member] = []
+            members: list[Member] = []
             opener = _Opener(scratch)
             for role, given in ((Role.MAIN, paths), (Role.NEIGHBOUR, neighbours)):
                 for item, its_members in opener.open_all(list(map(Path, given)), role):
@@ -50,10 +43,8 @@ def open_inputs(
                     members += [(item, member) for member in its_members]
             if not any(item.role is Role.MAIN for item in inputs):
                 raise InputError("no wheel, folder or library was given")
-            with _reading_members(members, scratch, progress, whole) as is_busy:
-                for _ in meanwhile(inputs) if meanwhile else ():
-                    if not is_busy():
-                        break
+            reader = MemberReader(members, scratch, progress, whole)
+            reader.read(meanwhile(inputs) if meanwhile else iter(()))
             for item in inputs:
                 item.binaries.sort(key=lambda binary: binary.name)
             yield inputs
@@ -150,60 +141,3 @@ def _wheels_in(path: Path) -> bool:
 def _is_built(path: Path) -> bool:
     others = (".o", ".a", ".debug", ".dylib", ".dll", ".pyd", ".cubin", ".hsaco")
     return bool(LIBRARY_NAME.search(path.name)) or path.suffix in others
-
-
-@contextmanager
-def _reading_members(
-    members: list[_Member], scratch: Path, progress: Progress | None, whole: bool
-) -> Iterator[Callable[[], bool]]:
-    """Enters when no member is left to start, and leaves when all are read."""
-    # Helpers start with the largest members, which hardly need the interpreter lock, and this
-    # thread with the smallest, which need little else. Popping is atomic.
-    # Small ones keep their order in the file, so that one read serves many.
-    pending = deque(sorted(members, key=lambda pair: pair[1].compress_size // _BUFFER))
-    total = sum(member.compress_size for _, member in members)
-    sizes = (member.file_size for _, member in members if is_python(member.filename))
-    holds = sum(sizes) <= _MOST_HELD_SOURCE
-    done = 0
-    failures: list[BaseException] = []
-
-    def work(take: Callable[[], _Member]) -> None:
-        nonlocal done
-        files: dict[Input, BinaryIO] = {}
-        try:
-            with ExitStack() as stack:
-                for wheel, member in _drain(take):
-                    if wheel not in files:
-                        files[wheel] = stack.enter_context(open(str(wheel.wheel), "rb", _BUFFER))
-                    read_member(wheel, files[wheel], member, scratch, whole, holds)
-                    done += member.compress_size
-                    if progress:
-                        progress("reading", done, total)
-        except BaseException as error:
-            pending.clear()
-            failures.append(error)
-
-    count = min(os.cpu_count() or 1, _MOST_WORKERS) if total > 1 << 20 else 1
-    helpers = [
-        threading.Thread(target=work, args=[pending.pop], name=f"worker {number}")
-        for number in range(1, count)
-    ]
-    for helper in helpers:
-        helper.start()
-    try:
-        work(pending.popleft)
-        yield lambda: not failures and any(helper.is_alive() for helper in helpers)
-    finally:
-        pending.clear()
-        for helper in helpers:
-            helper.join()
-    if failures:
-        raise failures[0]
-
-
-def _drain(take: Callable[[], _Member]) -> Iterator[_Member]:
-    while True:
-        try:
-            yield take()
-        except IndexError:
-            return

@@ -104,10 +104,10 @@ def installed_name(member: str) -> tuple[str, str]:
 
 def read_member(
     wheel: Input, file: BinaryIO, member: zipfile.ZipInfo, scratch: Path, whole: bool, holds: bool
-) -> None:
-    """Add the member to `wheel` if it is ELF or Python. ELF is inflated into `scratch`.
+) -> Path | None:
+    """Inflate an ELF member into `scratch`, for `add_binary`. Python is added to `wheel` here.
 
-    Python source is kept in memory only if it `holds`.
+    Its source is kept in memory only if it `holds`.
     """
     name = member.filename
     with _inflating(wheel, member):
@@ -115,15 +115,20 @@ def read_member(
             held = b"".join(verified(chunks(file, member), member)) if holds else None
             again = functools.partial(_read_again, wheel, member)
             wheel.sources[location] = Source(member.file_size, again, held)
-            return
+            return None
         stream = chunks(file, member, HEADER_BYTES)
         head = next(stream, b"")
         stream = itertools.chain([head], stream)
         if head.startswith(MAGIC):
-            _add_binary(wheel, member, stream, scratch, whole)
-        elif LIBRARY_NAME.search(name):
+            path = scratch / f"{id(wheel):x}-{member.header_offset:x}"
+            shown = installed_name(name)[0]
+            with reading(f"{wheel.label}: {shown}"), span("inflate", file=shown):
+                _write_what_is_needed(member, stream, path, whole)
+            return path
+        if LIBRARY_NAME.search(name):
             for _ in verified(stream, member):  # which tells a linker script from a damaged library
                 pass
+    return None
 
 
 def extract(wheel: Input, member: zipfile.ZipInfo, target: Path) -> None:
@@ -146,23 +151,24 @@ def _read_again(wheel: Input, member: zipfile.ZipInfo) -> bytes:
         return b"".join(verified(chunks(file, member), member))
 
 
-def _add_binary(
-    wheel: Input, member: zipfile.ZipInfo, stream: Iterator[bytes], scratch: Path, whole: bool
+def _write_what_is_needed(
+    member: zipfile.ZipInfo, stream: Iterator[bytes], path: Path, whole: bool
 ) -> None:
+    head = b"".join(itertools.islice(stream, 2))
+    needed = mapped_length(head) if member.file_size > _TAIL_WORTH_SKIPPING else None
+    stream = itertools.chain([head], stream)
+    if whole or needed is None or member.file_size - needed < _TAIL_WORTH_SKIPPING:
+        stream, needed = verified(stream, member), member.file_size + 1
+    with path.open("wb") as copy:
+        written = 0
+        while written < needed and (chunk := next(stream, b"")):
+            written += copy.write(chunk)
+
+
+def add_binary(wheel: Input, member: zipfile.ZipInfo, path: Path) -> None:
     name, location = installed_name(member.filename)
-    path = scratch / f"{id(wheel):x}-{member.header_offset:x}"
-    with reading(f"{wheel.label}: {name}"):
-        with span("inflate", file=name), path.open("wb") as copy:
-            head = b"".join(itertools.islice(stream, 2))
-            needed = mapped_length(head) if member.file_size > _TAIL_WORTH_SKIPPING else None
-            stream = itertools.chain([head], stream)
-            if whole or needed is None or member.file_size - needed < _TAIL_WORTH_SKIPPING:
-                stream, needed = verified(stream, member), member.file_size + 1
-            written = 0
-            while written < needed and (chunk := next(stream, b"")):
-                written += copy.write(chunk)
-        with span("read-symbols", file=name):
-            elf = read_elf(path, member.file_size)
+    with reading(f"{wheel.label}: {name}"), span("read-symbols", file=name):
+        elf = read_elf(path, member.file_size)
     if elf:
         release = f"{wheel.distribution} {wheel.version}".strip()
         wheel.binaries.append(Binary(name, location, elf, wheel, wheel.distribution, None, release))

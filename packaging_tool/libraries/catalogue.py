@@ -4,12 +4,13 @@ import functools
 import re
 import tomllib
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, Literal
 
 from ..elf.hashed import common
 from ..elf.names import BEFORE_SCOPE, mangled_scope, scope_path, scope_pattern
+from ..records import record
 
 
 def matches(pattern: str, name: str) -> bool:
@@ -22,7 +23,7 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.VERBOSE)
 
 
-@dataclass(frozen=True)
+@record
 class CopySigns:
     """How to tell that a file holds the library's code, hidden and stripped or not."""
 
@@ -33,7 +34,7 @@ class CopySigns:
     part_of: str = ""  # the library that it cannot be without, and shares its version with
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Registry:
     """A table that start-up code adds names to, and that aborts on a repeated one."""
 
@@ -67,7 +68,7 @@ class Registry:
         return any(map(compiled("|".join(self.steps)).match, imports))
 
 
-@dataclass(frozen=True)
+@record
 class Component:
     """A part of a library that is linked as a whole."""
 
@@ -77,7 +78,7 @@ class Component:
     registers: bool = False  # its static initialisers add names to the registry
 
 
-@dataclass(frozen=True)
+@record
 class SystemUse:
     """What matters when the system has the library too."""
 
@@ -89,7 +90,7 @@ class SystemUse:
     heap: list[str] = field(default_factory=list)  # the C library's functions that those call
 
 
-@dataclass(frozen=True)
+@record
 class PluginInterface:
     """How a library's programs load their plugins."""
 
@@ -103,7 +104,7 @@ class PluginInterface:
         return self.entry.encode() + b"\0"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class TypeRegistry:
     """A binding library's table of C++ types, which modules with one key share."""
 
@@ -118,7 +119,7 @@ class TypeRegistry:
     exempt: str = ""  # mangled types that are never refused
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Library:
     """What is known of one library."""
 

@@ -3,11 +3,11 @@
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ..elf.file import Contents, ElfFile
 from ..elf.symbols import GLOBAL
 from ..inputs.model import Binary
+from ..records import record
 from ..tracing import span
 from .catalogue import Component, CopySigns, Library, libraries, matches
 
@@ -15,7 +15,7 @@ _VERSION = rb"(\d+\.\d+\.\d+(?:git|-?rc\d)?)"
 _NEAR = 32 << 10  # a linker that keeps strings in order puts the version this near the marker
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LibraryCopy:
     """One file's own copy of a library."""
 

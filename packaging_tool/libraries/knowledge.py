@@ -1,12 +1,14 @@
 """What is learnt about files during one audit, each thing at most once."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..elf.file import ElfFile
 from ..elf.hashed import common
 from ..inputs.model import Binary
+from .answers import Answers
 from .catalogue import Library, is_allocator, libraries, recognised
 from .copies import LibraryCopy, find_copies
 from .sentinels import exposed_users
@@ -24,6 +26,7 @@ class Knowledge:
     """Answers about single files, which hold in every scenario."""
 
     def __init__(self) -> None:
+        self.answers = Answers()
         self._copies: dict[Binary, dict[str, LibraryCopy]] = {}
         self._startup: dict[Binary, StartupCode] = {}
         self._originals: dict[Binary, Binary] = {}
@@ -42,10 +45,6 @@ class Knowledge:
             self._copies[file] = find_copies(file)
         return self._copies[file]
 
-    def prepare(self, file: Binary) -> object:
-        """Learn ahead of time what the rules ask about every file."""
-        return [copy.exported for copy in self.copies(file).values()]
-
     def same_code(self, changed: Binary, original: Binary) -> None:
         """State that a "what if?" changed only a file's symbol table."""
         self._originals[changed] = original
@@ -56,8 +55,16 @@ class Knowledge:
 
         file = self._originals.get(file, file)
         if file not in self._startup and self.can_read_code(file):
-            self._startup[file] = StartupCode(file)
+            self._startup[file] = StartupCode(file, self.answers)
         return self._startup.get(file)
+
+    def binding_users(self, files: Iterable[Binary]) -> dict[tuple[Library, str], list[Binary]]:
+        """The files that use each binding library, by their registry key where that is plain."""
+        users: dict[tuple[Library, str], list[Binary]] = {}
+        for file in files:
+            for library_and_key in self.binding_libraries(file):
+                users.setdefault(library_and_key, []).append(file)
+        return users
 
     def versions_differ(self, one: Binary, other: Binary, library: Library | None) -> bool:
         if not library or not library.copy:

@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from ..elf.code.calls import Callee, CallGraph
 from ..elf.code.mentions import may_mention
@@ -12,6 +12,7 @@ from ..elf.image import release_mappings
 from ..inputs.model import Binary
 from ..steps import Mode
 from ..tracing import span
+from .answers import Answers
 from .catalogue import Registry, compiled, libraries, matches
 from .descriptors import defined_names
 
@@ -22,6 +23,9 @@ _FACTORY_DEPTH = 3
 _MOST_CALLERS = 3  # between a mode and the `dlopen` that it is for
 _HEAD = 256  # bytes of a function
 _WORTH_SCREENING = 64 << 10  # bytes of code
+
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
 
 
 class Registration(NamedTuple):
@@ -40,23 +44,33 @@ def _about_values(registry: Registry) -> list[str]:
     return [registry.values_call, *registry.steps[:2]] if registry.values_call else []
 
 
+def _remembered(
+    question: Callable[Concatenate["StartupCode", _Arguments], _Answer],
+) -> Callable[Concatenate["StartupCode", _Arguments], _Answer]:
+    def ask(code: "StartupCode", /, *given: _Arguments.args, **named: _Arguments.kwargs) -> _Answer:
+        about = (id(one) if isinstance(one, Registry) else one for one in given)
+        key = question.__name__, id(code.file), *about
+        return code.answers.to(key, lambda: question(code, *given, **named))
+
+    return ask
+
+
 class StartupCode:
     """What runs when a file is loaded: its initialisers, then its module entry point or `main`."""
 
-    def __init__(self, file: Binary) -> None:
+    def __init__(self, file: Binary, answers: Answers) -> None:
         release_mappings()  # their pages count as our memory
-        self._file = file
+        self.file, self.answers = file, answers
         self._graph = CallGraph(file.elf)
         self._pointers = self._graph.pointers
         self._tracer, self._helper = Tracer(self._graph), Tracer(self._graph)
-        self.registrations = functools.cache(self._registrations)
         self._users_of_text = functools.cache(self._find_users_of_text)
         self._functions = functools.cache(self._find_functions)
 
     @functools.cached_property
     def _roots(self) -> list[int]:
-        symbols = self._file.symbols
-        roots = [symbols.definition(name).address for name in self._file.entry_points]
+        symbols = self.file.symbols
+        roots = [symbols.definition(name).address for name in self.file.entry_points]
 
         def note_main(call: Call) -> bool:
             if call.symbol == "__libc_start_main" and call.arguments[0]:
@@ -64,19 +78,19 @@ class StartupCode:
                 roots.append(main if main > 0 else self._pointers.at(-main).address)
             return False
 
-        if self._file.elf.is_program:
+        if self.file.elf.is_program:
             self._helper.run(self._pointers.image.header.entry, note_main)
         return [*self._graph.initialisers, *roots]
 
     @functools.cached_property
     def _callers(self) -> dict[Callee, list[int]]:
-        with span("call-graph", file=self._file.name):
+        with span("call-graph", file=self.file.name):
             return self._graph.callers_below(self._roots)
 
     def _find_functions(self, pattern: str, registry: Registry) -> dict[Callee, str]:
         if not pattern:
             return {}
-        symbols, match = self._file.symbols, compiled(pattern).match
+        symbols, match = self.file.symbols, compiled(pattern).match
         if registry.is_borrowed(symbols.imports):
             return {name: name for name in filter(match, symbols.imports)}
         names = filter(match, self._registry_exports)
@@ -92,7 +106,7 @@ class StartupCode:
             for text in (one.entry, one.lazy_triggers, *_about_values(one))
             if text
         )
-        return list(filter(compiled("|".join(patterns)).match, self._file.symbols.exports))
+        return list(filter(compiled("|".join(patterns)).match, self.file.symbols.exports))
 
     def _leading_to(self, goals: Iterable[Callee]) -> set[Callee]:
         found = {goal for goal in goals if goal in self._callers}
@@ -103,7 +117,8 @@ class StartupCode:
             pending += fresh
         return found
 
-    def triggers(self, registry: Registry) -> set[str]:
+    @_remembered
+    def triggers(self, registry: Registry, /) -> set[str]:
         """The functions that it calls which create the registry's built-in names."""
         functions = self._functions(registry.lazy_triggers, registry)
         return {name for callee, name in functions.items() if callee in self._callers}
@@ -113,17 +128,18 @@ class StartupCode:
         return found or dict.fromkeys(self._users_of_text(registry.writer_text), "")
 
     def _find_users_of_text(self, text: str) -> set[int]:
-        contents = self._file.elf.contents
+        contents = self.file.elf.contents
         address = contents.find(text.encode()) if contents and text else None
         return set() if address is None else self._graph.users(address)
 
-    def _registrations(self, registry: Registry) -> list[Registration] | None:
+    @_remembered
+    def registrations(self, registry: Registry, /) -> list[Registration] | None:
         """None if the registering function cannot be found, or the calls of it."""
         if not self._naming_calls(registry) and not self._functions(registry.values_call, registry):
             return None
-        return None if self.has_opaque_calls else self._trace(registry, self._roots)
+        return None if self.has_opaque_calls() else self._trace(registry, self._roots)
 
-    @functools.cached_property
+    @_remembered
     def has_opaque_calls(self) -> bool:
         """Such a way of compiling shows in any of a file's first functions, or in their thunks."""
         graph = self._graph
@@ -133,11 +149,11 @@ class StartupCode:
         codes = [*heads.values(), *(self._pointers.image.peek(at, 16) for at in thunks)]
         return any(map(graph.machine.hides_its_calls, codes))
 
-    @property
+    @_remembered
     def is_cut_short(self) -> bool:
         return bool(self._callers) and self._graph.is_cut_short
 
-    @functools.cached_property
+    @_remembered
     def opens_globally(self) -> bool:
         """Whether it reaches `dlopen` with a constant RTLD_GLOBAL."""
         level, leading = set[Callee](["dlopen"]), set[Callee]()
@@ -161,7 +177,8 @@ class StartupCode:
                     level.add(function)
         return False
 
-    def registered_among(self, registry: Registry, names: Collection[str]) -> set[str]:
+    @_remembered
+    def registered_among(self, registry: Registry, names: frozenset[str], /) -> set[str]:
         """Quicker than `registrations` on much code: what uses none of `names` is not traced."""
         valuing = self._functions(registry.values_call, registry)
         leading = self._leading_to([*self._naming_calls(registry), *valuing])
@@ -206,7 +223,7 @@ class StartupCode:
                 return call.callee in leading
             return False
 
-        with span("disassemble", file=self._file.name):
+        with span("disassemble", file=self.file.name):
             for root in roots:
                 if root in leading:
                     is_named = False
@@ -296,7 +313,7 @@ class StartupCode:
                 texts = filter(None, map(self._pointers.string, seen))
                 identity = next((text for text in texts if "TypeName = " in text), "")
                 identity = "" if "anonymous" in identity else identity.partition("TypeName = ")[2]
-                own = [one for one in called[:1] if one in self._file.symbols.interposable]
+                own = [one for one in called[:1] if one in self.file.symbols.interposable]
                 vtable = self._helper.symbol_at.get(table - 16, "")
                 return Registration(name, tuple(own), vtable, identity.rstrip("]"))
         return None
@@ -327,7 +344,7 @@ class StartupCode:
 
     def reads(self, registry: Registry) -> bool:
         """Whether any code that can run looks a name up in the file's own registry."""
-        symbols = self._file.symbols
+        symbols = self.file.symbols
         live = {symbols.definition(name).address for name in symbols.exports} | set(self._roots)
         pending = sorted(self._users_of_text(registry.reader_text))
         seen = set(pending)

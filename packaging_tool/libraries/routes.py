@@ -1,6 +1,7 @@
 """Whose registry a file's registrations reach, given the bindings."""
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..inputs.model import Binary, Role
@@ -46,7 +47,7 @@ class Routes:
         exits, symbols = {}, bindings.file.symbols
         for provider, names in bindings.foreign.items():
             for name in self._on_a_route(names) if provider.role is not Role.SYSTEM else ():
-                library, step = next(key for key, text in _steps().items() if matches(text, name))
+                library, step = _step_of(name)
                 is_entry = library.registry and matches(library.registry.imported_entry, name)
                 if name not in symbols.copied and (name in symbols.imports or not is_entry):
                     exits[library, step] = Hop(bindings.file, name, provider)
@@ -58,6 +59,24 @@ class Routes:
             self._seen |= fresh
             self._route_names.update(filter(compiled("|".join(_steps().values())).match, fresh))
         return sorted(names & self._route_names)
+
+
+def linked_registries(files: Sequence[Binary]) -> dict[tuple[Library, Binary], list[Binary]]:
+    """A guess from the files alone: who takes a registry's functions from a library they link."""
+    by_soname = {file.elf.soname: file for file in files}
+    is_step = compiled("|".join(_steps().values())).match
+    users: dict[tuple[Library, Binary], dict[Binary, None]] = {}
+    for file in files:
+        linked = [by_soname[name] for name in file.elf.needed if name in by_soname]
+        for name in filter(is_step, file.symbols.imports) if linked else ():
+            owner = next((one for one in linked if name in one.symbols.exports), None)
+            if owner:
+                users.setdefault((_step_of(name)[0], owner), {})[file] = None
+    return {registry: list(some) for registry, some in users.items()}
+
+
+def _step_of(name: str) -> tuple[Library, int]:
+    return next(key for key, text in _steps().items() if matches(text, name))
 
 
 @functools.cache

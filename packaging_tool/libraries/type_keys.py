@@ -15,6 +15,7 @@ _NEVER_BOUND = re.compile(
     r"\*?(?:[^*NS\d]|N?St\d+_(?!_cxx11|_1)|St\d+[a-z_]+$|N?St(?:7__cxx11)?\d+(?:basic_|ios|locale|thread)|S[a-su-z])"
 )
 _START, _MOST_STARTS = 6, 12
+LARGE = 16 << 20  # bytes; such a file is searched for types, and not asked for all of them
 
 
 @functools.cache

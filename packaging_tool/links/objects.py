@@ -3,7 +3,6 @@
 import io
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
@@ -14,6 +13,7 @@ from elftools.elf.sections import SymbolTableSection
 from ..elf.header import MAGIC
 from ..errors import InputError
 from ..inputs.model import reading
+from ..records import record
 
 MOST_BYTES = 2 << 30
 _ARCHIVE, _THIN_ARCHIVE = b"!<arch>\n", b"!<thin>\n"
@@ -22,7 +22,7 @@ _MEMBER_HEADER = 60
 _DAMAGE = (ELFError, ConstructError, OverflowError, ValueError, LookupError, AssertionError)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ObjectFile:
     """What one object gives to a link, and takes from it."""
 

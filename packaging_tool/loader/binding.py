@@ -2,19 +2,19 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import compress, repeat
 
 from ..elf.hashed import HashedNames, common
 from ..elf.symbols import Version
 from ..inputs.model import Binary
+from ..records import record
 from ..tracing import span
 
 _SHORT_SCOPE = 200  # files; asking each is quicker than an index of all their names
 _NOTHING: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Bindings:
     """Where one file's references go. Those that stay within the file are left out."""
 
@@ -48,7 +48,8 @@ class Binder:
         self._indexed: set[Binary] = set()
         self._always_asked: set[Binary] = set()
         self._exporters: dict[str, list[Binary]] = {}
-        self._bound = functools.cache(self._bind)
+        self._unbound = functools.cache(_unbound)
+        self._preceded = functools.cache(self._preceded_by)
         self.redirected = functools.cache(Bindings.redirected)
 
     def bind(self, file: Binary, scope: Sequence[Binary]) -> Bindings:
@@ -56,7 +57,9 @@ class Binder:
             if len(scope) > _SHORT_SCOPE:
                 scope = list(filter(self._likely_providers(file, scope).__contains__, scope))
             relevant = (other for other in scope if other is file or self.offered(file, other))
-            return self._bound(file, tuple(dict.fromkeys(relevant)))
+            # From the end, since scopes that differ do so at their start.
+            order = reversed(dict.fromkeys(relevant))
+            return functools.reduce(self._preceded, order, self._unbound(file))
 
     def _likely_providers(self, file: Binary, scope: Sequence[Binary]) -> set[Binary]:
         """Found by name, so that a thousand global modules do not each ask all the others."""
@@ -104,28 +107,33 @@ class Binder:
         by_family = repeat(not file.elf.contents or not provider.elf.contents)
         return set(compress(names, map(_accepts, wanted, has.versions(indexes), by_family)))
 
-    def _bind(self, file: Binary, scope: tuple[Binary, ...]) -> Bindings:
-        symbols = file.symbols
-        foreign: dict[Binary, frozenset[str]] = {}
-        unique: dict[str, Binary] = {}
-        taken: set[str] = set()
-        past_itself = False
-        for provider in scope:
-            if provider is file:
-                past_itself = True
-                own = common(symbols.interposable, symbols.unique) - taken - symbols.protected
-                unique |= dict.fromkeys(own, file)
-                continue
-            names = self.offered(file, provider) - taken
-            if past_itself:  # a copy relocation looks past the program that holds the copy
-                names = frozenset(symbols.imports.keys() & names) | (names & symbols.copied)
-            if names:
-                foreign[provider] = names
-                taken |= names
-                shared = (names & provider.symbols.unique) - symbols.copied
-                unique |= dict.fromkeys(shared, provider)
-        unresolved = frozenset(symbols.imports.keys() - taken)
-        return Bindings(file, foreign, unresolved, {} if self.musl else unique)
+    def _preceded_by(self, later: Bindings, provider: Binary) -> Bindings:
+        """The bindings once `provider` is searched before all that gave `later`."""
+        file, symbols = later.file, later.file.symbols
+        if provider is file:
+            # A copy relocation looks past the program that holds the copy.
+            first = frozenset[str]().union(*later.foreign.values())
+            first = first.difference(symbols.imports, symbols.copied)
+            shared = common(symbols.interposable, symbols.unique) - symbols.protected
+            foreign, unresolved = {}, later.unresolved
+        else:
+            first = self.offered(file, provider)
+            shared = set(first & provider.symbols.unique) - symbols.copied
+            foreign, unresolved = {provider: first}, _without(later.unresolved, first)
+        for other, names in later.foreign.items():
+            if left := _without(names, first):
+                foreign[other] = left
+        unique = {name: owner for name, owner in later.unique.items() if name not in first}
+        unique |= dict.fromkeys(() if self.musl else shared, provider)
+        return Bindings(file, foreign, unresolved, unique)
+
+
+def _unbound(file: Binary) -> Bindings:
+    return Bindings(file, {}, frozenset(file.symbols.imports), {})
+
+
+def _without(names: frozenset[str], taken: frozenset[str]) -> frozenset[str]:
+    return names if names.isdisjoint(taken) else names - taken
 
 
 @functools.lru_cache(maxsize=1 << 12)

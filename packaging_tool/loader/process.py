@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..inputs.model import Binary
+from ..records import record
 from ..steps import Mode
 from .binding import Binder, Bindings
 
@@ -37,7 +38,7 @@ class Needs:
         return tuple(dict.fromkeys(self.found.values()))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LoadedObject:
     """A file in a process."""
 

@@ -2,13 +2,15 @@
 
 import enum
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library
+from ..libraries.knowledge import Knowledge
 from ..libraries.routes import Hop
+from ..records import record
 from ..scenarios.scenario import Scenario
 from .context import Context
 
@@ -21,7 +23,7 @@ class Repair(enum.Enum):
     RENAME_LIBRARY = enum.auto()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Clash:
     """One thing that a rule found, as facts."""
 
@@ -39,7 +41,7 @@ class Clash:
     inputs: Sequence[str] = ()  # the labels of those that it is about, if it has no files
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Rule:
     """A kind of finding."""
 
@@ -53,3 +55,6 @@ class Rule:
     is_about_a_name: bool = False  # baselines know it by its names, and not by its library
     is_about_the_inputs: bool = False  # it is reported even if it names no file of a main input
     is_always_shown: bool = False  # even as a note
+    reads_code: bool = False  # it runs last, since a second core may be doing that for it
+    # Asks what `check` will, as far as the files alone tell. It runs on that core.
+    rehearse: Callable[[Sequence[Binary], Knowledge], object] | None = None

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from ..elf.hashed import common
 from ..facts import Fact
@@ -12,12 +12,13 @@ from ..libraries.copies import LibraryCopy
 from ..libraries.knowledge import Knowledge
 from ..libraries.routes import Routes
 from ..loader.process import LoadedObject
+from ..records import record
 from ..scenarios.scenario import Scenario
 from ..scenarios.view import Scenarios
 from .interpositions import Interposition, Interpositions
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Context:
     """One installation's scenarios, and what is known of its files."""
 
@@ -69,12 +70,7 @@ class Context:
 
     @functools.cached_property
     def binding_users(self) -> dict[tuple[Library, str], list[Binary]]:
-        """The files that use each binding library, by their registry key where that is plain."""
-        users: dict[tuple[Library, str], list[Binary]] = {}
-        for file in self.files:
-            for library_and_key in self.knowledge.binding_libraries(file):
-                users.setdefault(library_and_key, []).append(file)
-        return users
+        return self.knowledge.binding_users(self.files)
 
     def borrowers(self, file: Binary) -> dict[Binary, set[str]]:
         """The inputs that take symbols from the file, which no other dependency of theirs has."""

@@ -6,9 +6,9 @@ from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary, Role
 from ..libraries.catalogue import Library, TypeRegistry, libraries
+from ..libraries.type_keys import LARGE
 from .clash import Clash, Rule
 from .context import Context
-from .types_bound_twice import LARGE
 
 
 def check(context: Context) -> Iterator[Clash]:

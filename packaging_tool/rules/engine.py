@@ -23,15 +23,18 @@ class Verdict(NamedTuple):
 
 def run_rules(context: Context, chosen: Iterable[Rule] | None = None) -> list[Verdict]:
     """The clashes that involve a main input."""
-    verdicts = []
-    for rule in rules() if chosen is None else chosen:
+    wanted = list(rules() if chosen is None else chosen)
+    clashes = {}
+    for rule in sorted(wanted, key=lambda rule: rule.reads_code):
         with span("rule", rule=rule.name):
-            clashes = list(rule.check(context)) if rule.check else []
+            clashes[rule] = list(rule.check(context)) if rule.check else []
         release_mappings()  # their pages count as our memory
-        for clash in clashes:
-            if rule.is_about_the_inputs or any(file.role is Role.MAIN for file in clash.files):
-                verdicts.append(Verdict(rule, _capped(clash)))
-    return verdicts
+    return [
+        Verdict(rule, _capped(clash))
+        for rule in wanted
+        for clash in clashes[rule]
+        if rule.is_about_the_inputs or any(file.role is Role.MAIN for file in clash.files)
+    ]
 
 
 def reduced(verdicts: Iterable[Verdict]) -> list[Verdict]:

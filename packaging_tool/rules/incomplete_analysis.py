@@ -1,10 +1,12 @@
 """Something was not read or followed, so a pass says less than it seems to."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 
 from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary, Input, Role
+from ..libraries.knowledge import Knowledge
 from ..plan.modules import top_of
 from .clash import Clash, Rule
 from .context import Context
@@ -55,9 +57,9 @@ def _start_up_code(context: Context) -> Iterator[Clash]:
             code = context.knowledge.startup(file) if file.elf.contents else None
             if not code:
                 reason, severity = "other-machine", Severity.NOTE
-            elif code.has_opaque_calls:
+            elif code.has_opaque_calls():
                 reason, severity = "opaque-calls", Severity.WARNING
-            elif code.is_cut_short:
+            elif code.is_cut_short():
                 reason, severity = "code-over-budget", Severity.NOTE
             else:
                 continue
@@ -68,21 +70,33 @@ def _start_up_code(context: Context) -> Iterator[Clash]:
             )
 
 
+def _openers(files: Sequence[Binary]) -> list[Binary]:
+    return [file for file in files if file.role is Role.MAIN and "dlopen" in file.symbols.imports]
+
+
+def _global_openers(files: Sequence[Binary], knowledge: Knowledge) -> dict[Binary, Binary]:
+    """Each with a file of its distribution that exports a known library."""
+
+    @functools.cache
+    def exporter_in(distribution: str) -> Binary | None:
+        own = (one for one in files if one.distribution == distribution and not one.elf.is_program)
+        copies = (copy for one in own for copy in knowledge.copies(one).values())
+        return next((copy.file for copy in copies if any(copy.internals())), None)
+
+    found = {}
+    for file in _openers(files):
+        if not file.elf.is_program and (exporter := exporter_in(file.distribution)):
+            code = knowledge.startup(file)
+            if code and code.opens_globally():
+                found[file] = exporter
+    return found
+
+
 def _native_loads(context: Context) -> Iterator[Clash]:
-    openers = [
-        file
-        for file in context.files
-        if file.role is Role.MAIN and "dlopen" in file.symbols.imports
-    ]
-    exporters: dict[str, Binary] = {}
-    for copy in context.copies() if openers else ():
-        if not copy.file.elf.is_program and any(copy.internals()):
-            exporters.setdefault(copy.file.distribution, copy.file)
-    for file in openers:
-        exporter = exporters.get(file.distribution)
-        code = context.knowledge.startup(file) if exporter and not file.elf.is_program else None
+    exporters = _global_openers(context.files, context.knowledge)
+    for file in _openers(context.files):
         fix = Fact("run-this", module=_module_of(context, file))
-        if code and code.opens_globally:
+        if exporter := exporters.get(file):
             headline = Fact("opens-globally", exporter=exporter)
             files = {file: Fact("calls-dlopen-globally")}
             yield Clash(Severity.WARNING, headline, fix, files, ("global", file.distribution))
@@ -97,4 +111,12 @@ def _module_of(context: Context, file: Binary) -> str:
     return index.name(index.root_of(file.location)) or "MODULE"
 
 
-RULE = Rule("incomplete-analysis", 105, check, is_about_a_name=True, is_about_the_inputs=True)
+RULE = Rule(
+    "incomplete-analysis",
+    105,
+    check,
+    is_about_a_name=True,
+    is_about_the_inputs=True,
+    reads_code=True,
+    rehearse=_global_openers,
+)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ..elf.hashed import common
 from ..elf.symbols import GLOBAL, UNIQUE, Symbol
@@ -12,9 +11,10 @@ from ..libraries.knowledge import Knowledge
 from ..libraries.system import is_interposed_by_design
 from ..loader.binding import Binder
 from ..loader.process import LoadedObject, Process
+from ..records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Interposition:
     """References of one file, to one library, that bind to another file than expected."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..elf.hashed import common
@@ -11,12 +11,14 @@ from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library, Registry, matches
+from ..libraries.knowledge import Knowledge
+from ..libraries.routes import linked_registries
 from ..plan.events import Certainty
 from ..scenarios.scenario import Scenario
 from . import advice, duplicate_copy, mixed_copies
 from .clash import Clash, Repair, Rule
 from .context import Context, a_few_pairs
-from .types_bound_twice import types_bound_twice
+from .types_bound_twice import rehearse_types, types_bound_twice
 
 if TYPE_CHECKING:  # the disassembler is imported only when a registry is shared
     from ..libraries.registrations import Registration
@@ -26,7 +28,7 @@ _MOST_OWN_NAMES = 3  # that a project may have taken from the library by chance
 
 def check(context: Context) -> Iterator[Clash]:
     for (library, owner), users in context.shared_registries.items():
-        for pair in _suspects(context, library, [owner, *users]):
+        for pair in _suspects(context.knowledge, library, [owner, *users]):
             has_doubtful = False
             for scenario in context.scenarios.either_order(*pair):
                 if has_doubtful and scenario.uncertainty:
@@ -40,8 +42,19 @@ def check(context: Context) -> Iterator[Clash]:
     yield from types_bound_twice(context)
 
 
-def _registrations(context: Context, file: Binary, registry: Registry) -> list[Registration] | None:
-    code = context.knowledge.startup(file)
+def _rehearse(files: Sequence[Binary], knowledge: Knowledge) -> None:
+    for (library, owner), users in linked_registries(files).items():
+        _suspects(knowledge, library, [owner, *users])
+        for code in filter(None, map(knowledge.startup, (owner, *users))):
+            code.has_opaque_calls()
+            code.is_cut_short()
+    rehearse_types(files, knowledge)
+
+
+def _registrations(
+    knowledge: Knowledge, file: Binary, registry: Registry
+) -> list[Registration] | None:
+    code = knowledge.startup(file)
     return code.registrations(registry) if code else None
 
 
@@ -50,7 +63,7 @@ def _has_own_copy(file: Binary, registry: Registry) -> bool:
 
 
 def _suspects(
-    context: Context, library: Library, files: list[Binary]
+    knowledge: Knowledge, library: Library, files: list[Binary]
 ) -> list[tuple[Binary, Binary]]:
     """The pairs that might collide: those with a name in common, and those with two copies."""
     registry = library.registry
@@ -59,10 +72,10 @@ def _suspects(
     holders: dict[str, dict[Binary, None]] = {}
     *smaller, largest = sorted(files, key=lambda file: file.elf.size)
     for file in smaller:
-        for registration in _registrations(context, file, registry) or ():
+        for registration in _registrations(knowledge, file, registry) or ():
             holders.setdefault(registration.name, {})[file] = None
-    if holders and (code := context.knowledge.startup(largest)):
-        for name in code.registered_among(registry, holders):
+    if holders and (code := knowledge.startup(largest)):
+        for name in code.registered_among(registry, frozenset(holders)):
             holders[name][largest] = None
     for group in dict.fromkeys(map(tuple, holders.values())):
         pairs += a_few_pairs(sorted(group, key=files.index))
@@ -112,7 +125,9 @@ def _judge(
 
 
 def _noun(context: Context, file: Binary, registry: Registry, name: str) -> str | Fact:
-    found = (one for one in _registrations(context, file, registry) or () if one.name == name)
+    found = (
+        one for one in _registrations(context.knowledge, file, registry) or () if one.name == name
+    )
     return Fact("inner-name") if any(one.part_of for one in found) else registry.noun
 
 
@@ -153,7 +168,7 @@ def _colliding_names(
     assert registry
     sides = []
     for file in (first, second):
-        registrations = _registrations(context, file, registry)
+        registrations = _registrations(context.knowledge, file, registry)
         if registrations is None:
             return None
         sides.append(
@@ -224,4 +239,6 @@ RULE = Rule(
     supersedes=(mixed_copies.RULE, duplicate_copy.RULE),
     repair=Repair.HIDE_SYMBOLS,
     can_be_confirmed=True,
+    reads_code=True,
+    rehearse=_rehearse,
 )

@@ -63,4 +63,4 @@ def _check_file(
             return
 
 
-RULE = Rule("split-registry", 60, check)
+RULE = Rule("split-registry", 60, check, reads_code=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..elf.hashed import common
@@ -11,7 +11,8 @@ from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
 from ..libraries.catalogue import Library, TypeRegistry, libraries
-from ..libraries.type_keys import mentioned_types, takes_from_a_library
+from ..libraries.knowledge import Knowledge
+from ..libraries.type_keys import LARGE, mentioned_types, takes_from_a_library
 from ..scenarios.scenario import Scenario
 from ..steps import Import
 from .advice import can_change
@@ -21,7 +22,7 @@ from .context import Context, a_few_pairs
 if TYPE_CHECKING:
     from ..libraries.bound_types import BoundType
 
-LARGE = 16 << 20  # bytes; such a file is searched for types, and not asked for all of them
+_Pair = tuple[Binary, Binary]
 _FEW_MODULES = 24  # whose code is quicker to read than a large file is to search
 _MOST_MODULES = 200  # of a shared library, that are asked whether they bind a type
 
@@ -29,24 +30,60 @@ _MOST_MODULES = 200  # of a shared library, that are asked whether they bind a t
 def types_bound_twice(context: Context) -> Iterator[Clash]:
     for (library, key), files in context.binding_users.items():
         assert library.types
-        holders = _holders(context, files, library.types)
-        pairs: dict[tuple[Binary, Binary], set[str]] = {}
-        for name, sharers in holders.items():
-            for pair in a_few_pairs(sharers, most=8):
-                pairs.setdefault(pair, set()).add(name)
-        for pair, names in pairs.items():
+        for pair, names in _suspects(context.knowledge, files, library.types).items():
             if clash := _judge(context, library, key, pair, names):
                 yield clash
 
 
-def _holders(context: Context, files: list[Binary], types: TypeRegistry) -> dict[str, list[Binary]]:
+def rehearse_types(files: Sequence[Binary], knowledge: Knowledge) -> None:
+    for (library, key), users in knowledge.binding_users(files).items():
+        assert library.types
+        for pair, names in _suspects(knowledge, users, library.types).items():
+            if key:  # else only the scenarios tell whether the two have one key
+                _bound_by_both(knowledge, library.types, pair, names)
+
+
+def _suspects(
+    knowledge: Knowledge, files: list[Binary], types: TypeRegistry
+) -> dict[_Pair, frozenset[str]]:
+    """The pairs of files with types that both may bind."""
+    if len(files) < 2:
+        return {}
+    by_id = {id(file): file for file in files}
+
+    def find() -> dict[tuple[int, int], set[str]]:
+        pairs: dict[tuple[int, int], set[str]] = {}
+        for name, sharers in _holders(knowledge, files, types).items():
+            for one, other in a_few_pairs(sharers, most=8):
+                pairs.setdefault((id(one), id(other)), set()).add(name)
+        return pairs
+
+    found = knowledge.answers.to(("suspects", id(types), *by_id), find)
+    return {(by_id[one], by_id[other]): frozenset(names) for (one, other), names in found.items()}
+
+
+def _bound_by_both(
+    knowledge: Knowledge, types: TypeRegistry, pair: _Pair, names: frozenset[str]
+) -> dict[Binary, list[BoundType]]:
+    """How each file binds the types that both surely do. Empty if there are none."""
+    smaller, larger = sorted(pair, key=lambda file: file.elf.size)
+
+    def find() -> list[list[BoundType]]:
+        few = knowledge.bound_types(smaller).among(types, names)
+        both = knowledge.bound_types(larger).among(types, set(few)) if few else {}
+        return [[few[name] for name in few if name in both], list(both.values())] if both else []
+
+    found = knowledge.answers.to(("bound", id(smaller), id(larger), names), find)
+    return dict(zip((smaller, larger), found, strict=False))
+
+
+def _holders(
+    knowledge: Knowledge, files: list[Binary], types: TypeRegistry
+) -> dict[str, list[Binary]]:
     """For each type, the files that may bind it.
 
     Most modules share no type with any other, which their data tells without their code.
     """
-    if len(files) < 2:
-        return {}
-    knowledge = context.knowledge
     files = sorted(filter(knowledge.can_read_code, files), key=lambda file: file.elf.size)
     names: dict[Binary, set[str]] = {}
     for file in files:
@@ -68,17 +105,17 @@ def _holders(context: Context, files: list[Binary], types: TypeRegistry) -> dict
         # A type that no smaller file binds must be in a larger one too, or it is of no interest.
         counts.subtract(names[file])
         shared = {name for name in names[file] if counts[name]}
-        if shared or _is_bound_by_another(context, names[file], holders, types):
+        if shared or _is_bound_by_another(knowledge, names[file], holders, types):
             for name in knowledge.bound_types(file).candidates(types):
                 holders.setdefault(name, []).append(file)
     return holders
 
 
 def _is_bound_by_another(
-    context: Context, names: set[str], holders: dict[str, list[Binary]], types: TypeRegistry
+    knowledge: Knowledge, names: set[str], holders: dict[str, list[Binary]], types: TypeRegistry
 ) -> bool:
     others = dict.fromkeys(file for name in sorted(names) for file in holders.get(name, ()))
-    return any(context.knowledge.bound_types(file).among(types, names) for file in others)
+    return any(knowledge.bound_types(file).among(types, names) for file in others)
 
 
 def _key(context: Context, file: Binary, types: TypeRegistry) -> str | None:
@@ -95,7 +132,7 @@ def _key(context: Context, file: Binary, types: TypeRegistry) -> str | None:
 
 
 def _judge(
-    context: Context, library: Library, key: str, pair: tuple[Binary, Binary], names: set[str]
+    context: Context, library: Library, key: str, pair: _Pair, names: frozenset[str]
 ) -> Clash | None:
     types, knowledge = library.types, context.knowledge
     assert types
@@ -103,19 +140,15 @@ def _judge(
         key = _key(context, pair[0], types) or ""
         if not key or key != _key(context, pair[1], types):
             return None
-    sides = {}
-    for file in sorted(pair, key=lambda file: file.elf.size):
-        sides[file] = knowledge.bound_types(file).among(types, names)
-        if not (names := set(sides[file])):
-            return None
-    modules = [
-        _module(context, file, [sides[file][name] for name in sorted(names)]) for file in pair
-    ]
+    sides = _bound_by_both(knowledge, types, pair, names)
+    if not sides:
+        return None
+    modules = [_module(context, file, sides[file]) for file in pair]
     scenario = _importing_both(context, modules[0] or pair[0], modules[1] or pair[1])
     if not scenario or not scenario.has(pair):
         return None
     first, second = scenario.in_load_order(pair)
-    bound = [one for name, one in sides[second].items() if name in names]
+    bound = sides[second]
     worst = next((one for one in bound if one.aborts), bound[0])
     kind = "type-refused" if types.has_local_types else "type-left-out"
     mangled = [f"_ZTS{one.mangled.lstrip('*')}" for one in dict.fromkeys([worst, *bound])]
@@ -129,7 +162,7 @@ def _judge(
             names=mangled,
         ),
         _advice(context, second if can_change(second) else first, types),
-        {file: Fact("binds-types", types=len(names), key=key) for file in (first, second)},
+        {file: Fact("binds-types", types=len(bound), key=key) for file in (first, second)},
         (library, frozenset(file.distribution for file in pair)),
         [*dict.fromkeys(one.python_name for one in (worst, *bound) if one.python_name), *mangled],
         library,
