@@ -25,7 +25,7 @@ def learn_ahead(inputs: list[Input], knowledge: Knowledge) -> Iterator[object]:
     files = sorted((file for item in wheels for file in item.binaries), key=lambda f: -f.elf.size)
     exporting = set()
     for file in files:
-        if any(copy.exported for copy in knowledge.copies(file).values()):
+        if sum(len(copy.exported) for copy in knowledge.copies(file).values()):
             exporting.add(file.distribution)
         yield None
     for file in files:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from .findings import Severity
 from .forking import can_fork
 from .inputs.environments import Environment
+from .libraries.catalogue import libraries
 from .libraries.knowledge import Knowledge
 from .loader.binding import Binder
 from .plan.modules import top_of
@@ -35,6 +36,7 @@ def rehearsing(
     size = sum(file.elf.size for environment in environments for file in environment.binaries)
     if size < WORTH_A_PROCESS or not can_fork():
         return nullcontext()
+    libraries()  # or else both processes would read them
     parts = [rule.rehearse for rule in rules() if rule.rehearse]
     return knowledge.answers.found_elsewhere(
         lambda: [part(one.binaries, knowledge) for one in environments for part in parts]

@@ -13,11 +13,16 @@ def mask(column: bytes, selected: bytes) -> int:
     return int.from_bytes(column.translate(selected))
 
 
-def mask_of_rows(rows: Iterable[int], count: int) -> int:
-    flags = bytearray(count)
+def flags_of_rows(rows: Iterable[int], count: int, most: int) -> bytearray:
+    """A byte for each of `count` rows; or for up to `most`, if `rows` go past those."""
+    flags = bytearray(min(count, most + 1))
     for row in rows:
-        flags[row] = 1
-    return int.from_bytes(flags)
+        try:
+            flags[row] = 1
+        except IndexError:
+            flags += bytes(max(min(row, most) + 1 - len(flags), 0))
+            flags[-1] = 1
+    return flags
 
 
 def rows_with(column: bytes, value: int) -> list[int]:

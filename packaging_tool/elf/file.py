@@ -35,10 +35,18 @@ class Contents:
 
     def find(self, text: bytes) -> int | None:
         """The address of `text` among the string constants."""
+        return self.find_each({text}).get(text)
+
+    def find_each(self, texts: set[bytes]) -> dict[bytes, int]:
+        """Likewise for those of several texts that are there, in one pass."""
+        found: dict[bytes, int] = {}
         for address, chunk in self.constants():
-            if (position := chunk.find(text)) >= 0:
-                return address + position
-        return None
+            for text in texts - found.keys():
+                if (position := chunk.find(text)) >= 0:
+                    found[text] = address + position
+            if len(found) == len(texts):
+                break
+        return found
 
 
 @record

@@ -6,9 +6,8 @@ nearly all of them meet no other file's. So only those whose hashes match are ev
 """
 
 import functools
-import operator
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import compress, count, repeat
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
 
 from ..records import record
 
@@ -64,14 +63,12 @@ class HashTable:
     @functools.lru_cache(maxsize=8)  # noqa: B019 - bounded, and each pair is asked about twice
     def also_in(self, other: "HashTable") -> list[int]:
         """The indexes of the symbols whose hashes `other` has."""
-        if len(other.chain) * _BULK_RATIO > len(self.chain):
-            # One pass over both tables is quicker than a look-up for each of so many.
-            theirs = set(map(operator.or_, other.chain, repeat(1)))
-            found = map(theirs.__contains__, map(operator.or_, self.chain, repeat(1)))
-            return list(compress(count(self.first), found))
+        if len(other.chain) > len(self.chain):
+            codes = [other.chain[index - other.first] for index in other.also_in(self)]
+        else:
+            codes = self.likely(other.chain)
         # A chain does not store the lowest bit, so either bucket may be the right one.
-        codes = self.likely(other.chain)
-        return list(self.candidates([*codes, *(code ^ 1 for code in codes)]))
+        return sorted(self.candidates({*codes, *(code ^ 1 for code in codes)}))
 
 
 class ReadNames(dict[str, int]):
@@ -82,19 +79,27 @@ class ReadNames(dict[str, int]):
         self.table = table
 
 
+class NameRows(Protocol):
+    """The names of a symbol table, still in the file."""
+
+    def by_name(self, indexes: Sequence[int]) -> dict[str, int]:
+        """Reads them."""
+
+    def matching(self, pattern: str) -> Iterable[int]:
+        """The indexes of those that start as `pattern` says."""
+
+
 class HashedNames(Mapping[str, int]):
     """Names and their indexes, read on demand, for the symbols whose byte in `flags` is set."""
 
-    def __init__(
-        self, table: HashTable, read: Callable[[Sequence[int]], dict[str, int]], flags: bytes
-    ) -> None:
+    def __init__(self, table: HashTable, rows: NameRows, flags: bytes) -> None:
         self.table = table
-        self._read, self._flags = read, flags
+        self._rows, self._flags = rows, flags
         self._known: dict[str, int] = {}
         self._is_complete = False
 
     def _learn(self, indexes: Iterable[int]) -> dict[str, int]:
-        found = self._read(list(filter(self._flags.__getitem__, indexes)))
+        found = self._rows.by_name(list(filter(self._flags.__getitem__, indexes)))
         self._known |= found
         return found
 
@@ -117,6 +122,16 @@ class HashedNames(Mapping[str, int]):
             return common(self._all(), names)
         self._learn(table.candidates(table.likely(map(gnu_hash, unknown))))
         return common(self._known, names)
+
+    def matching(self, pattern: str) -> list[str]:
+        return list(self._learn(self._rows.matching(pattern)))
+
+    def indexes(self, names: Collection[str]) -> list[int]:
+        try:
+            return list(map(self._known.__getitem__, names))
+        except KeyError:
+            self.among(names)
+            return list(map(self._known.__getitem__, names))
 
     def _met_by(self, other: HashTable) -> dict[str, int]:
         """The names whose hashes another table has."""
@@ -141,6 +156,12 @@ class HashedNames(Mapping[str, int]):
 
     def __len__(self) -> int:
         return len(self._all())
+
+
+def indexes_in(table: Mapping[str, int], names: Collection[str]) -> list[int]:
+    if isinstance(table, HashedNames):
+        return table.indexes(names)
+    return list(map(table.__getitem__, names))
 
 
 def common(one: Collection[str], other: Collection[str]) -> set[str]:

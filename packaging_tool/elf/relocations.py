@@ -2,6 +2,8 @@
 
 import bisect
 import functools
+import operator
+from array import array
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
@@ -57,16 +59,25 @@ class _Table:
 
     def row_if_sorted(self, address: int) -> int | None:
         """Linkers sort by place all but the data relocations that name a symbol."""
-        row = bisect.bisect_left(self._places, address)
-        return row if row < len(self._places) and self._places[row] == address else None
+        places = self._places
+        if not places or not places[0] <= address <= places[-1]:
+            return None
+        row = bisect.bisect_left(places, address)
+        return row if row < len(places) and places[row] == address else None
 
-    def row(self, address: int) -> int | None:
+    def row_if_unsorted(self, address: int) -> int | None:
         """Only places near those asked about are indexed: a table can have half a million."""
+        if self._is_sorted:
+            return None
         band = address >> 16 & 0xFF
         if band not in self._bands:
             rows = rows_with(self._band_column, band)
             self._bands[band] = dict(zip(map(self._places.__getitem__, rows), rows, strict=True))
         return self._bands[band].get(address)
+
+    @functools.cached_property
+    def _is_sorted(self) -> bool:
+        return all(map(operator.lt, self._places, self._places[1:]))
 
     @functools.cached_property
     def _band_column(self) -> bytes:
@@ -86,7 +97,16 @@ class _Table:
         return self._image.header.order == ">" or self._image.header.machine == "EM_MIPS"
 
     def places_of(self, symbol: int) -> Iterator[int]:
-        return compress(self._places, map(symbol.__eq__, self.symbols))
+        wanted, column = array("I", [symbol]).tobytes(), self._symbol_column
+        found = column.find(wanted)
+        while found >= 0:
+            if not found % 4:
+                yield self._places[found // 4]
+            found = column.find(wanted, found + 1)
+
+    @functools.cached_property
+    def _symbol_column(self) -> bytes:
+        return array("I", self.symbols).tobytes()
 
     def symbols_of_type(self, kind: int) -> Iterator[int]:
         mask = 0xFFFFFFFF if self._wide else 0xFF
@@ -139,7 +159,7 @@ class Relocations:
         return [place for table in (self._calls, *self._data) for place in table.places_of(symbol)]
 
     def at(self, address: int) -> Relocation | None:
-        for find in (_Table.row_if_sorted, _Table.row):
+        for find in (_Table.row_if_sorted, _Table.row_if_unsorted):
             for table in self._tables:
                 if (row := find(table, address)) is not None:
                     return table[row]

@@ -1,17 +1,18 @@
 """Symbol tables as columns: the largest hold half a million names."""
 
+import re
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, compress, repeat
 from mmap import mmap
 from typing import NamedTuple, Protocol
 
 from ..records import record
-from .columns import mask, mask_of_rows, rows_with, selector
+from .columns import flags_of_rows, mask, rows_with, selector
 from .dynamic import Dynamic
-from .hashed import HashedNames, ReadNames
+from .hashed import HashedNames, ReadNames, indexes_in
 from .header import MalformedElfError
 from .image import Image
 from .relocations import Relocations
@@ -81,8 +82,9 @@ class Symbols:
             return self.versions_at(indexes)
         return (self.at(index)[-2:] for index in indexes)
 
-    def reference_indexes(self, names: Iterable[str]) -> list[int]:
-        return [self.imports.get(name) or self.interposable[name] for name in names]
+    def reference_indexes(self, names: Collection[str]) -> list[int]:
+        own = iter(indexes_in(self.interposable, [n for n in names if n not in self.imports]))
+        return [index or next(own) for index in map(self.imports.get, names)]
 
     def reference(self, name: str) -> Symbol:
         return self.at(self.imports.get(name) or self.interposable[name])
@@ -167,6 +169,11 @@ class _Rows:
         names = self.names(indexes)
         return {names[row]: index for row, index in enumerate(indexes)}
 
+    def matching(self, pattern: str) -> Iterable[int]:
+        match = re.compile(pattern.replace("$", r"\0").encode(), re.VERBOSE).match
+        starts = map(self._extent.start.__add__, self._name_offsets)
+        return compress(range(self.count), map(match, repeat(self._strings()), starts))
+
     def named(self, rows: int) -> frozenset[str]:
         return frozenset(self.names(self.selected(rows)))
 
@@ -206,9 +213,11 @@ def _row_size(image: Image) -> int:
 def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program: bool) -> Symbols:
     image, table = dynamic.image, dynamic.gnu_hash_table()
     relocations = Relocations(dynamic)
-    addressed, called = relocations.addressed(), relocations.called()
     count = table.first + len(table.chain) if table else dynamic.symbol_count()
-    count = max(count, *(max(column, default=-1) + 1 for column in (*addressed, called)))
+    most = image.size // _row_size(image)  # a table of more is refused when it is read
+    addressed = flags_of_rows(chain(*relocations.addressed()), count, most)
+    called = flags_of_rows(relocations.called(), len(addressed), most)
+    count = len(called)
     data = image.table(dynamic["DT_SYMTAB"], count * _row_size(image))
     strings = image.offsets(dynamic["DT_STRTAB"], dynamic["DT_STRSZ"])
     rows = _Rows(image, data, image.mapping, strings)
@@ -217,15 +226,15 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
         rows.version_names = versions
     shared, defined = mask(rows.info, _IS_SHARED), rows.defined()
     exported = shared & defined
-    address_taken = mask_of_rows(chain(*addressed), count)
-    used = address_taken | mask_of_rows(called, count)
+    address_taken = int.from_bytes(addressed.ljust(count, b"\0"))
+    used = address_taken | int.from_bytes(called)
     is_used, is_address_taken = rows.flags(used), rows.flags(address_taken)
     undefined = rows.by_name(rows.selected(shared & ~defined))
     exports: Mapping[str, int]
     interposable: Mapping[str, int]
     if table and len(table.chain) >= HASHED_FROM:
-        exports = HashedNames(table, rows.by_name, rows.flags(exported))
-        interposable = HashedNames(table, rows.by_name, rows.flags(exported & used))
+        exports = HashedNames(table, rows, rows.flags(exported))
+        interposable = HashedNames(table, rows, rows.flags(exported & used))
     else:
         exports = rows.by_name(rows.selected(exported))
         interposable = {name: index for name, index in exports.items() if is_used[index]}

@@ -76,7 +76,7 @@ def _decoded(file: BinaryIO, member: ZipInfo, limit: int) -> Iterator[bytes]:
             chunk = data
         else:
             try:
-                chunk = stream.decompress(data, limit)
+                chunk = stream.decompress(data, min(limit, member.file_size + 1))
             except isal_zlib.error as error:  # type: ignore[misc]  # the stub mistypes it
                 raise CorruptMemberError("its compressed data is damaged") from error
         if chunk:

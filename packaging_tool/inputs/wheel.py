@@ -36,6 +36,7 @@ _SMALLEST_ENTRY = 46  # bytes, in a zip's directory
 _TAIL_WORTH_SKIPPING = 16 << 20
 _ESCAPES = re.compile(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:$|[/\\])")
 _DATA_FOLDER = re.compile(r"[^/]+\.data/([^/]+)/")
+_HEADER_SUFFIXES = (".h", ".hpp", ".cuh", ".inc")
 _SCHEMES = {"platlib": "", "purelib": "", "scripts": "../../../bin/", "data": "../../../"}
 
 
@@ -84,11 +85,17 @@ def open_wheel(path: Path, label: str, role: Role) -> tuple[Input, list[zipfile.
         tags=tags_of(path.stem),
     )
     # Of two members that are installed to one place, the later is what stays.
-    members = {installed_name(one.filename)[1]: one for one in list_members(path, label)}
+    listed = (one for one in list_members(path, label) if not _is_a_header(one.filename))
+    members = {installed_name(one.filename)[1]: one for one in listed}
     if is_for_another_loader(wheel):
         wheel.unread.append(Unread("other-platform", label))
         return wheel, []
     return wheel, list(members.values())
+
+
+def _is_a_header(name: str) -> bool:
+    """Some wheels ship ten thousand, and looking into each costs a tenth of their audit."""
+    return name.endswith(_HEADER_SUFFIXES) and "/include/" in name
 
 
 def installed_name(member: str) -> tuple[str, str]:

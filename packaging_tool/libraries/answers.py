@@ -12,7 +12,7 @@ _Known = dict[Hashable, object]
 
 
 class Answers:
-    """A question names objects by their `id`, which is the same in the child."""
+    """A question names an input file by its `id`, which is the same in the child."""
 
     def __init__(self) -> None:
         self._known: _Known = {}

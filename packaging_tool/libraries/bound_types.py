@@ -10,7 +10,7 @@ from ..elf.code.instructions import AND, LOAD, LOAD_BYTE, SET, SHIFT, Operation
 from ..elf.code.tracer import Call, Tracer, is_on_the_stack, known_bits
 from ..inputs.model import Binary
 from ..tracing import span
-from .catalogue import TypeRegistry, compiled, matches
+from .catalogue import TypeRegistry, matches, matching
 
 _MANGLED_TYPE = re.compile(r"\*?(?:[NZ]|\d|St)[\w$.]+")
 _LONGEST_WRAPPER = 128  # bytes of code
@@ -55,14 +55,14 @@ class BoundTypes:
 
     def _with_wrappers(self, text: str, imported: str) -> dict[Callee, str]:
         """The functions that use a string or are imported, and those that only pass a call on."""
-        names = [name for name in self._file.symbols.imports if matches(imported, name)]
+        names = matching(imported, self._file.symbols.imports)
         found: dict[Callee, str] = {name: name for name in names}
         for user in () if names else self._users_of(text):
             is_called = self._graph.is_called(user, self._callers(user, ""))
             hot = set() if is_called else self._graph.hot_parts(user)
             found |= dict.fromkeys(hot or {user}, "")
         exports = self._file.symbols.exports if found and imported and not names else ()
-        for name in filter(compiled(imported).match, exports):
+        for name in matching(imported, exports):
             found[self._file.symbols.definition(name).address] = name
         for callee, name in list(found.items()):
             for caller in self._callers(callee, name):

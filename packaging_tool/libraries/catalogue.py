@@ -8,14 +8,23 @@ from dataclasses import field
 from pathlib import Path
 from typing import Any, Literal
 
-from ..elf.hashed import common
+from ..elf.hashed import HashedNames, common
 from ..elf.names import BEFORE_SCOPE, mangled_scope, scope_path, scope_pattern
+from ..elf.symbols import Symbols
 from ..records import record
 
 
 def matches(pattern: str, name: str) -> bool:
     """Whether `name` starts as `pattern` says. An empty pattern matches nothing."""
     return bool(pattern and compiled(pattern).match(name))
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    if not pattern:
+        return []
+    if isinstance(names, HashedNames):
+        return names.matching(pattern)
+    return list(filter(compiled(pattern).match, names))
 
 
 @functools.cache
@@ -149,12 +158,16 @@ class Library:
         kinds = ("N", "NK", "T[VIST]N", "ZN", "ZNK", "GVN", "GVZN", "Th*_N", "NSt*", "NKSt*", "St*")
         return [f"_Z{kind}{mangled_scope(name)}*" for name in self.namespaces for kind in kinds]
 
-    @property
-    def owns(self) -> Callable[[str], object]:
-        """Tells whether a symbol is the library's."""
+    @functools.cached_property
+    def symbols(self) -> str:
+        """The pattern of its symbols."""
         scopes = "|".join(map(scope_pattern, self.namespaces))
         patterns = (scopes and f"{BEFORE_SCOPE}(?:{scopes})", self.c_names)
-        return compiled("|".join(filter(None, patterns)) or "(?!)").match
+        return "|".join(filter(None, patterns)) or "(?!)"
+
+    @property
+    def owns(self) -> Callable[[str], object]:
+        return compiled(self.symbols).match
 
     def part_of(self, symbol: str) -> str:
         """The stateful part that `symbol` belongs to, or ''."""
@@ -209,6 +222,20 @@ def library_of(symbol: str, present: frozenset[Library] | None = None) -> Librar
     pattern, groups = _classifier(present)
     match = pattern.match(symbol)
     return groups[match.lastgroup] if match else None
+
+
+def known_exports(symbols: Symbols, pattern: str) -> list[str]:
+    """Like `matching`, for the `symbols` of a library with copies, or a registry's functions."""
+    return matching(pattern, _known_exports(symbols))
+
+
+@functools.lru_cache(maxsize=8)
+def _known_exports(symbols: Symbols) -> list[str]:
+    """One pass over a large table serves all such questions."""
+    patterns = [library.symbols for library in libraries().values() if library.copy]
+    for registry in filter(None, (library.registry for library in libraries().values())):
+        patterns += [*registry.steps, registry.entry, registry.lazy_triggers, registry.values_call]
+    return matching("|".join(filter(None, patterns)), symbols.exports)
 
 
 def recognised(exports: Collection[str]) -> frozenset[Library]:

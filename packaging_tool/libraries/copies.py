@@ -9,7 +9,7 @@ from ..elf.symbols import GLOBAL
 from ..inputs.model import Binary
 from ..records import record
 from ..tracing import span
-from .catalogue import Component, CopySigns, Library, libraries, matches
+from .catalogue import Component, CopySigns, Library, known_exports, libraries, matches
 
 _VERSION = rb"(\d+\.\d+\.\d+(?:git|-?rc\d)?)"
 _NEAR = 32 << 10  # a linker that keeps strings in order puts the version this near the marker
@@ -30,11 +30,8 @@ class LibraryCopy:
     def exported(self) -> list[str]:
         """The exported symbols that belong to the library."""
         symbols = self.file.symbols
-        return [
-            name
-            for name in filter(self.library.owns, symbols.exports)
-            if name not in symbols.hidden
-        ]
+        names = known_exports(symbols, self.library.symbols)
+        return [name for name in names if name not in symbols.hidden]
 
     def internals(self) -> Iterator[str]:
         """Exports that are neither instantiated templates nor the C API, meant for export."""
@@ -54,25 +51,28 @@ class LibraryCopy:
 
 def find_copies(file: Binary) -> dict[str, LibraryCopy]:
     copies: dict[str, LibraryCopy] = {}
+    contents = file.elf.contents
+    if not contents:
+        return copies
+    known = {library: library.copy for library in libraries().values() if library.copy}
     with span("find-copies", file=file.name):
-        ordered = sorted(libraries().values(), key=lambda one: bool(one.copy and one.copy.part_of))
-        for library in ordered:
-            signs, contents = library.copy, file.elf.contents
-            if not signs or not contents:
-                continue
-            base = copies.get(signs.part_of)
-            if signs.part_of and not base and not _imports_from(file.elf, signs.part_of):
-                continue
-            marker = contents.find(signs.marker.encode())
+        # A part of another library is looked for only where that one is held or borrowed.
+        likely = [one for one in known.values() if _may_stand_alone(file.elf, one)]
+        markers = contents.find_each({one.marker.encode() for one in likely})
+        for library, signs in sorted(known.items(), key=lambda pair: bool(pair[1].part_of)):
+            base, text = copies.get(signs.part_of), signs.marker.encode()
+            marker = contents.find(text) if base and signs not in likely else markers.get(text)
             if marker is not None and _is_confirmed(contents, signs):
                 version = base.version if base else _version(contents, signs, marker)
                 copies[library.name] = LibraryCopy(library, file, version)
     return copies
 
 
-def _imports_from(elf: ElfFile, library: str) -> bool:
+def _may_stand_alone(elf: ElfFile, signs: CopySigns) -> bool:
+    if not signs.part_of:
+        return True
     names = " ".join(elf.symbols.imports)
-    return any(hint in names for hint in libraries()[library].namespaces)
+    return any(hint in names for hint in libraries()[signs.part_of].namespaces)
 
 
 def _is_confirmed(contents: Contents, signs: CopySigns) -> bool:

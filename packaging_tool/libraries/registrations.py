@@ -13,7 +13,7 @@ from ..inputs.model import Binary
 from ..steps import Mode
 from ..tracing import span
 from .answers import Answers
-from .catalogue import Registry, compiled, libraries, matches
+from .catalogue import Registry, known_exports, matches, matching
 from .descriptors import defined_names
 
 _PLAIN_NAME = re.compile(r"[\w./+:=-]+")
@@ -48,7 +48,7 @@ def _remembered(
     question: Callable[Concatenate["StartupCode", _Arguments], _Answer],
 ) -> Callable[Concatenate["StartupCode", _Arguments], _Answer]:
     def ask(code: "StartupCode", /, *given: _Arguments.args, **named: _Arguments.kwargs) -> _Answer:
-        about = (id(one) if isinstance(one, Registry) else one for one in given)
+        about = (one.entry if isinstance(one, Registry) else one for one in given)
         key = question.__name__, id(code.file), *about
         return code.answers.to(key, lambda: question(code, *given, **named))
 
@@ -90,23 +90,11 @@ class StartupCode:
     def _find_functions(self, pattern: str, registry: Registry) -> dict[Callee, str]:
         if not pattern:
             return {}
-        symbols, match = self.file.symbols, compiled(pattern).match
+        symbols = self.file.symbols
         if registry.is_borrowed(symbols.imports):
-            return {name: name for name in filter(match, symbols.imports)}
-        names = filter(match, self._registry_exports)
+            return {name: name for name in matching(pattern, symbols.imports)}
+        names = known_exports(symbols, pattern)
         return {symbols.definition(name).address: name for name in names}
-
-    @functools.cached_property
-    def _registry_exports(self) -> list[str]:
-        """One pass over the exports serves all registries."""
-        registries = filter(None, (library.registry for library in libraries().values()))
-        patterns = (
-            text
-            for one in registries
-            for text in (one.entry, one.lazy_triggers, *_about_values(one))
-            if text
-        )
-        return list(filter(compiled("|".join(patterns)).match, self.file.symbols.exports))
 
     def _leading_to(self, goals: Iterable[Callee]) -> set[Callee]:
         found = {goal for goal in goals if goal in self._callers}

@@ -4,6 +4,7 @@ Reading this machine's copies instead would make a wheel's verdict depend on the
 """
 
 import functools
+import itertools
 import json
 import re
 import tomllib
@@ -47,6 +48,10 @@ def is_interposed_by_design(symbol: str) -> bool:
 
 def is_from_python(symbol: str) -> bool:
     return bool(_pattern("python_symbols").match(symbol))
+
+
+def not_from_python(symbols: Iterable[str]) -> Iterator[str]:
+    return itertools.filterfalse(_pattern("python_symbols").match, symbols)
 
 
 def is_always_linked(symbol: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from ..elf.pointers import Pointers
 from ..inputs.model import Binary
-from .catalogue import Library, TypeRegistry, libraries, matches
+from .catalogue import Library, TypeRegistry, libraries, matches, matching
 
 # The vtable that each `std::type_info` of a class or an enum starts with.
 _KIND_OF_TYPE = re.compile(r"_ZTVN10__cxxabiv1\d+__(\w*class|enum)_type_info")
@@ -40,7 +40,7 @@ def binding_libraries(file: Binary) -> Iterator[tuple[Library, str]]:
 
 def takes_from_a_library(file: Binary, types: TypeRegistry) -> list[str]:
     """The functions of a shared copy through which the file starts its module."""
-    return [name for name in file.symbols.imports if matches(types.imported_init, name)]
+    return matching(types.imported_init, file.symbols.imports)
 
 
 def type_names(file: Binary, types: TypeRegistry) -> set[str] | None:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, repeat
 
-from ..elf.hashed import HashedNames, common
+from ..elf.hashed import HashedNames, common, indexes_in
 from ..elf.symbols import Version
 from ..inputs.model import Binary
 from ..records import record
@@ -97,7 +97,7 @@ class Binder:
 
     def _of_a_fitting_version(self, file: Binary, provider: Binary, names: list[str]) -> set[str]:
         wants, has = file.symbols, provider.symbols
-        indexes = list(map(has.exports.__getitem__, names))
+        indexes = indexes_in(has.exports, names)
         for name in common(has.other_versions, set(names)):
             indexes += has.other_versions[name]
             names += [name] * len(has.other_versions[name])

@@ -33,6 +33,7 @@ class Interpositions:
         self._binder, self._knowledge = binder, knowledge
         # A file binds in many ways, which mostly differ in a few names.
         self._kinds = functools.cache(_Kinds)
+        self._own = functools.cache(self._own_definitions)
         self._by_library = functools.cache(self._group_by_library)
 
     def of(self, process: Process, loaded: LoadedObject) -> Iterator[Interposition]:
@@ -51,10 +52,16 @@ class Interpositions:
                 for expected, wanted in alone.items()
                 if expected is not interposer and not names.isdisjoint(wanted)
             }
-            moves[file] = names.difference(symbols.imports, symbols.copied)
+            moves[file] = names & self._own(file, interposer)
             for expected, moved in moves.items():
                 if moved:
                     yield from self._by_library(file, expected, interposer, moved)
+
+    def _own_definitions(self, file: Binary, interposer: Binary) -> frozenset[str]:
+        """Those that `interposer` can take over: by its place in the scope, or as UNIQUE."""
+        symbols = file.symbols
+        names = self._binder.offered(file, interposer) | interposer.symbols.unique
+        return names.difference(symbols.imports, symbols.copied)
 
     def _group_by_library(
         self, file: Binary, expected: Binary, interposer: Binary, names: frozenset[str]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
-from ..libraries.catalogue import Library, libraries, matches
+from ..libraries.catalogue import Library, known_exports, libraries, matching
 from .clash import Clash, Rule
 from .context import Context
 
@@ -25,7 +25,7 @@ def check(context: Context) -> Iterator[Clash]:
 def _is_hidden(file: Binary, library: Library) -> bool:
     assert library.registry
     route = library.registry.route[0]
-    return not any(matches(route, name) for name in (*file.symbols.imports, *file.symbols.exports))
+    return not matching(route, file.symbols.imports) and not known_exports(file.symbols, route)
 
 
 def _check_file(

@@ -58,7 +58,7 @@ def _suspects(
                 pairs.setdefault((id(one), id(other)), set()).add(name)
         return pairs
 
-    found = knowledge.answers.to(("suspects", id(types), *by_id), find)
+    found = knowledge.answers.to(("suspects", types.registering, *by_id), find)
     return {(by_id[one], by_id[other]): frozenset(names) for (one, other), names in found.items()}
 
 
@@ -73,7 +73,7 @@ def _bound_by_both(
         both = knowledge.bound_types(larger).among(types, set(few)) if few else {}
         return [[few[name] for name in few if name in both], list(both.values())] if both else []
 
-    found = knowledge.answers.to(("bound", id(smaller), id(larger), names), find)
+    found = knowledge.answers.to(("bound", types.registering, id(smaller), id(larger), names), find)
     return dict(zip((smaller, larger), found, strict=False))
 
 

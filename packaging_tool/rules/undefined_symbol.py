@@ -42,9 +42,8 @@ def _unprovided(context: Context, scenario: Scenario, loaded: LoadedObject) -> l
         if system.is_system_library(name)
     }
     names = []
-    for name in loaded.bindings.unresolved:
-        if scenario.python and system.is_from_python(name):
-            continue
+    unresolved = loaded.bindings.unresolved
+    for name in system.not_from_python(unresolved) if scenario.python else unresolved:
         reference = symbols.reference(name)
         # A system's library is as new as the wheel needs.
         if reference.binding != WEAK and reference.version not in from_the_system:

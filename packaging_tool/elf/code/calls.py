@@ -1,6 +1,7 @@
 """Who calls whom within a file, found without symbols and without disassembling."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 from ..file import ElfFile
@@ -37,7 +38,8 @@ class CallGraph:
         self._contents = elf.contents
         self._image = elf.contents.image
         self.is_cut_short = False  # whether `callers_below` has run out of its budget
-        self._targets: dict[int, tuple[Callee, str] | None] = {}
+        self.target = functools.cache(self._target)
+        self.slot_target = functools.cache(self._slot_target)
 
     @functools.cached_property
     def initialisers(self) -> list[int]:
@@ -51,22 +53,18 @@ class CallGraph:
         longest = _LONGEST_FUNCTION if known else _UNKNOWN_FUNCTION
         return self._image.peek(function, min(around.stop - function, longest))
 
-    def target(self, address: int) -> tuple[Callee, str] | None:
+    def _target(self, address: int) -> tuple[Callee, str] | None:
         """What a call to `address` runs, and the symbol by which it does if it is a PLT entry."""
-        if address not in self._targets:
-            found = None
-            is_function = self._lacks_unwind_tables or self.pointers.is_function(address)
-            # Most other candidates are bytes that only look like calls; PLT entries are aligned.
-            if (is_function or not address % 8) and self._image.is_code(address):
-                slot = self.machine.stub_slot(self._image.peek(address, 20), address)
-                if slot is not None:
-                    found = self.slot_target(slot)
-                elif is_function:
-                    found = address, ""
-            self._targets[address] = found
-        return self._targets[address]
+        if not self._image.is_code(address):
+            return None  # most candidates are bytes that only look like calls
+        is_function = self._lacks_unwind_tables or self.pointers.is_function(address)
+        if is_function or not address % 8:  # PLT entries are aligned
+            slot = self.machine.stub_slot(self._image.peek(address, 20), address)
+            if slot is not None:
+                return self.slot_target(slot)
+        return (address, "") if is_function else None
 
-    def slot_target(self, slot: int) -> tuple[Callee, str] | None:
+    def _slot_target(self, slot: int) -> tuple[Callee, str] | None:
         symbol = self.pointers.at(slot).symbol if self._image.offset(slot) else None
         if not symbol or symbol.is_data:
             return None
@@ -81,8 +79,9 @@ class CallGraph:
         return self._calls(self.code(function), function)
 
     def _calls(self, code: bytes, function: int) -> Iterator[tuple[Callee, str]]:
-        yield from filter(None, map(self.target, self.machine.branch_targets(code, function)))
-        yield from filter(None, map(self.slot_target, self.machine.called_slots(code, function)))
+        direct = map(self.target, self.machine.branch_targets(code, function))
+        through_slots = map(self.slot_target, self.machine.called_slots(code, function))
+        return filter(None, itertools.chain(direct, through_slots))
 
     def callers_below(self, roots: Iterable[int]) -> dict[Callee, list[int]]:
         """The callers of all that `roots` reach, nearest and shortest functions first."""
@@ -99,11 +98,12 @@ class CallGraph:
                     self.is_cut_short = True
                     return callers
                 for callee, _ in self._calls(code, function):
-                    if callee not in callers:
-                        callers[callee] = []
-                        if isinstance(callee, int):
-                            following.append(callee)
-                    callers[callee].append(function)
+                    if callee in callers:
+                        callers[callee].append(function)
+                        continue
+                    callers[callee] = [function]
+                    if isinstance(callee, int):
+                        following.append(callee)
             level = following
         return callers
 
