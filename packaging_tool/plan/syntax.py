@@ -8,6 +8,7 @@ import warnings
 
 # A `def`, and the lines that are indented below it, blank or comments.
 _FUNCTION = re.compile(r"^( *)def (\w+)\(.*\n(?:(?:\1[ \t)].*|[ \t]*(?:#.*)?)\n)*", re.MULTILINE)
+_END_OF_SIGNATURE = re.compile(r"\)(?: *->.*)?:\n +r?\Z")
 _WORTH_DEFERRING = 300  # characters
 _FAILURES = (SyntaxError, ValueError, RecursionError, MemoryError)
 
@@ -22,6 +23,7 @@ class Syntax:
     def __init__(self, text: str, defers: bool = True) -> None:
         self.text = text
         self._deferred: dict[int, str] = {}
+        self._codes: dict[int, str] = {}
         self._bodies: dict[int, ast.FunctionDef] = {}
         try:
             self.tree = _parse(self._outline() if defers else text)
@@ -70,13 +72,29 @@ class Syntax:
         return self._bodies[node.lineno]
 
     def text_of(self, node: ast.stmt | ast.expr) -> str:
-        if self.is_deferred(node):
-            return self._deferred[node.lineno]
-        return "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
+        """Without a long function's docstring, whose examples call nothing."""
+        if not self.is_deferred(node):
+            return "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
+        if node.lineno not in self._codes:
+            code = self._deferred[node.lineno]
+            self._codes[node.lineno] = code if self._reads_docstrings else _without_docstring(code)
+        return self._codes[node.lineno]
+
+    @functools.cached_property
+    def _reads_docstrings(self) -> bool:
+        return "__doc__" in self.text and "exec" in self.text
 
     @functools.cached_property
     def _lines(self) -> list[str]:
         return self.text.split("\n")
+
+
+def _without_docstring(function: str) -> str:
+    head, _, rest = function.partition('"""')
+    if not _END_OF_SIGNATURE.search(head[-200:]):
+        return function
+    body = rest.partition('"""')[2]
+    return head + body if body.startswith("\n") else function
 
 
 def _parse(text: str) -> ast.Module:
