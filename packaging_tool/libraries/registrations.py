@@ -123,9 +123,11 @@ class StartupCode:
     @_remembered
     def registrations(self, registry: Registry, /) -> list[Registration] | None:
         """None if the registering function cannot be found, or the calls of it."""
-        if not self._naming_calls(registry) and not self._functions(registry.values_call, registry):
-            return None
-        return None if self.has_opaque_calls() else self._trace(registry, self._roots)
+        return self._trace(registry, self._roots) if self._can_trace(registry) else None
+
+    def _can_trace(self, registry: Registry) -> bool:
+        is_found = self._naming_calls(registry) or self._functions(registry.values_call, registry)
+        return bool(is_found) and not self.has_opaque_calls()
 
     @_remembered
     def has_opaque_calls(self) -> bool:
@@ -166,8 +168,14 @@ class StartupCode:
         return False
 
     @_remembered
-    def registered_among(self, registry: Registry, names: frozenset[str], /) -> set[str]:
+    def registered_among(
+        self, registry: Registry, names: frozenset[str], /
+    ) -> list[Registration] | None:
         """Quicker than `registrations` on much code: what uses none of `names` is not traced."""
+        if not self._can_trace(registry):
+            return None
+        if not names:
+            return []
         valuing = self._functions(registry.values_call, registry)
         leading = self._leading_to([*self._naming_calls(registry), *valuing])
         functions = suspects = [callee for callee in leading if isinstance(callee, int)]
@@ -179,7 +187,7 @@ class StartupCode:
             found = self._trace(registry, roots)
         else:  # nothing is ruled out, and the whole trace is kept for whoever asks next
             found = self.registrations(registry) or []
-        return {registration.name for registration in found if registration.name in names}
+        return [registration for registration in found if registration.name in names]
 
     def _trace(self, registry: Registry, roots: Iterable[int]) -> list[Registration]:
         naming = self._naming_calls(registry)

@@ -143,13 +143,14 @@ class Inventory:
 
     def may_set_variable(self, key: str, variable: str) -> bool:
         """Whether a module near `key` may set this environment variable."""
-        lines = [line for one in self._near(key) for line in self._around(one)[1]]
-        return any(variable in line or not re.search("['\"]", line) for line in lines)
+        settings = (self._around(one)[1] for one in self._near(key))
+        return any(text is None or variable in text for text in settings)
 
     def _near(self, key: str) -> set[str]:
         return {self._index.package_of(key), parent_of(key), top_of(key)}
 
-    def _read_around(self, folder: str) -> tuple[dict[str, set[str]], list[str]]:
+    def _read_around(self, folder: str) -> tuple[dict[str, set[str]], str | None]:
+        """Who assigns to each attribute, and the lines that set variables, if all name theirs."""
         keys = self._folders.get(folder, ())
         attributes: dict[str, set[str]] = {}
         settings: list[str] = []
@@ -158,7 +159,8 @@ class Inventory:
             for name in map(b"".join, _ASSIGNED.findall(text)):
                 attributes.setdefault(os.fsdecode(name), set()).add(key)
             settings += map(os.fsdecode, _SETS_A_VARIABLE.findall(text))
-        return attributes, settings
+        are_named = all(re.search("['\"]", line) for line in settings)
+        return attributes, "\n".join(settings) if are_named else None
 
 
 def calls_the_loader(text: bytes) -> bool:

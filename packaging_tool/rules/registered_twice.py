@@ -23,18 +23,22 @@ from .types_bound_twice import rehearse_types, types_bound_twice
 if TYPE_CHECKING:  # the disassembler is imported only when a registry is shared
     from ..libraries.registrations import Registration
 
+# What each file registers; None where its code cannot be read.
+_Registered = dict[Binary, "list[Registration] | None"]
 _MOST_OWN_NAMES = 3  # that a project may have taken from the library by chance
 
 
 def check(context: Context) -> Iterator[Clash]:
     for (library, owner), users in context.shared_registries.items():
-        for pair in _suspects(context.knowledge, library, [owner, *users]):
+        registered = _registered(context.knowledge, library, [owner, *users])
+        for pair in _suspects(library, registered):
+            sides = {file: registered[file] for file in pair}
             has_doubtful = False
             for scenario in context.scenarios.either_order(*pair):
                 if has_doubtful and scenario.uncertainty:
                     continue
                 owners = {context.routes.owner(scenario.process, file, library) for file in pair}
-                if owners == {owner} and (clash := _judge(context, scenario, library, *pair)):
+                if owners == {owner} and (clash := _judge(context, scenario, library, sides)):
                     yield clash
                     if not scenario.uncertainty:
                         break
@@ -44,56 +48,57 @@ def check(context: Context) -> Iterator[Clash]:
 
 def _rehearse(files: Sequence[Binary], knowledge: Knowledge) -> None:
     for (library, owner), users in linked_registries(files).items():
-        _suspects(knowledge, library, [owner, *users])
+        _registered(knowledge, library, [owner, *users])
         for code in filter(None, map(knowledge.startup, (owner, *users))):
             code.has_opaque_calls()
             code.is_cut_short()
     rehearse_types(files, knowledge)
 
 
-def _registrations(
-    knowledge: Knowledge, file: Binary, registry: Registry
-) -> list[Registration] | None:
-    code = knowledge.startup(file)
-    return code.registrations(registry) if code else None
+def _registered(knowledge: Knowledge, library: Library, files: list[Binary]) -> _Registered:
+    """Of the largest file, only the names that another has too."""
+    assert library.registry
+    found: _Registered = dict.fromkeys(files)
+    *smaller, largest = sorted(files, key=lambda file: file.elf.size)
+    for file in smaller:
+        if code := knowledge.startup(file):
+            found[file] = code.registrations(library.registry)
+    if code := knowledge.startup(largest):
+        names = frozenset(one.name for some in found.values() for one in some or ())
+        found[largest] = code.registered_among(library.registry, names)
+    return found
 
 
 def _has_own_copy(file: Binary, registry: Registry) -> bool:
     return not registry.is_borrowed(file.symbols.imports)
 
 
-def _suspects(
-    knowledge: Knowledge, library: Library, files: list[Binary]
-) -> list[tuple[Binary, Binary]]:
+def _suspects(library: Library, registered: _Registered) -> list[tuple[Binary, Binary]]:
     """The pairs that might collide: those with a name in common, and those with two copies."""
-    registry = library.registry
+    registry, files = library.registry, list(registered)
     assert registry
     pairs = list(a_few_pairs(file for file in files if _has_own_copy(file, registry)))
     holders: dict[str, dict[Binary, None]] = {}
-    *smaller, largest = sorted(files, key=lambda file: file.elf.size)
-    for file in smaller:
-        for registration in _registrations(knowledge, file, registry) or ():
+    for file, registrations in registered.items():
+        for registration in registrations or ():
             holders.setdefault(registration.name, {})[file] = None
-    if holders and (code := knowledge.startup(largest)):
-        for name in code.registered_among(registry, frozenset(holders)):
-            holders[name][largest] = None
     for group in dict.fromkeys(map(tuple, holders.values())):
-        pairs += a_few_pairs(sorted(group, key=files.index))
+        pairs += a_few_pairs(group)
     return list(dict.fromkeys(pairs))
 
 
 def _judge(
-    context: Context, scenario: Scenario, library: Library, one: Binary, other: Binary
+    context: Context, scenario: Scenario, library: Library, sides: _Registered
 ) -> Clash | None:
     registry = library.registry
     assert registry
-    first, second = scenario.in_load_order((one, other))
-    names = _colliding_names(context, scenario, library, first, second)
+    first, second = scenario.in_load_order(tuple(sides))
+    names = _colliding_names(context, scenario, library, sides)
     if names:
         severity = Severity.ERROR
         problem = Fact(
             "twice",
-            noun=_noun(context, second, registry, names[0]),
+            noun=_noun(sides[second] or [], registry, names[0]),
             name=names[0],
             others=len(names) - 1 or None,
         )
@@ -124,10 +129,8 @@ def _judge(
     )
 
 
-def _noun(context: Context, file: Binary, registry: Registry, name: str) -> str | Fact:
-    found = (
-        one for one in _registrations(context.knowledge, file, registry) or () if one.name == name
-    )
+def _noun(registrations: list[Registration], registry: Registry, name: str) -> str | Fact:
+    found = (one for one in registrations if one.name == name)
     return Fact("inner-name") if any(one.part_of for one in found) else registry.noun
 
 
@@ -161,14 +164,15 @@ def _advice(
 
 
 def _colliding_names(
-    context: Context, scenario: Scenario, library: Library, first: Binary, second: Binary
+    context: Context, scenario: Scenario, library: Library, pair: _Registered
 ) -> list[str] | None:
     """In the order in which the second file registers them. None if the code cannot be read."""
     registry, process = library.registry, scenario.process
     assert registry
+    first, second = scenario.in_load_order(tuple(pair))
     sides = []
     for file in (first, second):
-        registrations = _registrations(context.knowledge, file, registry)
+        registrations = pair[file]
         if registrations is None:
             return None
         sides.append(

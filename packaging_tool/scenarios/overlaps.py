@@ -15,6 +15,7 @@ from .view import Scenarios
 # Files that export the same names are equivalent, so a few stand for all: two of each of this many
 # distributions, for each role and each degree of certainty.
 _MOST_DISTRIBUTIONS = 6
+_MOST_INDEXED = 20_000  # exports of one file
 
 
 class Overlaps:
@@ -22,13 +23,14 @@ class Overlaps:
 
     def __init__(self, scenarios: Scenarios, keeps_harmless: bool) -> None:
         self._scenarios, self._keeps_harmless = scenarios, keeps_harmless
-        self._large: list[Binary] = []  # whose names are not all read
+        self._large: list[Binary] = []  # which meet others through their hash tables
         self._groups: list[list[Binary]] = [[]]
         self._group_of: dict[str, int] = {}
         self._representatives = functools.cache(self._choose)
         self._is_inert = functools.cache(_is_inert)
         for file in scenarios.exposed:
-            if isinstance(file.symbols.exports, HashedNames):
+            exports = file.symbols.exports
+            if isinstance(exports, HashedNames) or len(exports) > _MOST_INDEXED:
                 self._large.append(file)
             else:
                 self._add(file)
