@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from ..elf.code.calls import Callee, CallGraph
+from ..elf.code.calls import MOST_DEPTH, Callee, CallGraph
 from ..elf.code.mentions import may_mention
 from ..elf.code.tracer import Call, Tracer, is_on_the_stack
 from ..elf.image import release_mappings
@@ -96,13 +96,15 @@ class StartupCode:
         names = known_exports(symbols, pattern)
         return {symbols.definition(name).address: name for name in names}
 
-    def _leading_to(self, goals: Iterable[Callee]) -> set[Callee]:
-        found = {goal for goal in goals if goal in self._callers}
+    def _leading_to(self, goals: Iterable[Callee]) -> dict[Callee, int]:
+        """Each with the fewest calls that it takes to reach a goal."""
+        found = {goal: 0 for goal in goals if goal in self._callers}
         pending = list(found)
-        while pending:
-            fresh = set(self._callers[pending.pop()]) - found
-            found |= fresh
-            pending += fresh
+        for callee in pending:
+            for caller in self._callers[callee]:
+                if caller not in found:
+                    found[caller] = found[callee] + 1
+                    pending.append(caller)
         return found
 
     @_remembered
@@ -215,8 +217,8 @@ class StartupCode:
                 taken.update(values)
             elif call.callee in finishing:
                 is_named = False
-            else:
-                return call.callee in leading
+            elif call.callee in leading:
+                return len(call.frames) + leading[call.callee] <= MOST_DEPTH + 1
             return False
 
         with span("disassemble", file=self.file.name):

@@ -1,8 +1,10 @@
 """`fix`, from wheels to repaired wheels."""
 
+import gc
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..atomic import replacing
@@ -11,15 +13,16 @@ from ..errors import InputError, PackagingToolError
 from ..findings import Report, Severity
 from ..gate.policy import through_gate
 from ..gate.settings import Settings
-from ..inputs.environments import environments
+from ..inputs.environments import Environment, environments
 from ..inputs.model import Binary, Input, Progress, Role, real_path
-from ..inputs.reader import open_inputs
+from ..inputs.reader import naming_corrupt_files, open_inputs
 from ..inputs.wheel import extract, installed_name, list_members
-from ..judging import simulators
+from ..judging import rehearsing, simulators
 from ..libraries.knowledge import Knowledge
 from ..outcomes import Change, Fixed
 from ..report.findings import to_finding
 from ..rules.engine import Verdict
+from ..scenarios.simulator import Simulator
 from ..scenarios.stated import check_sequence
 from ..scratch import private_folder
 from .patching import patch
@@ -44,16 +47,41 @@ class Request:
     progress: Progress
 
 
+@dataclass
+class _Learnt:
+    """What one round hands to the next."""
+
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    installations: list[list[Simulator]] = field(default_factory=list)  # by environment
+
+    def simulators(self, found: list[Environment]) -> list[Simulator]:
+        """The Python code loads the same files as before, unless one was renamed."""
+        if not self.installations:
+            self.installations = [simulators([environment]) for environment in found]
+        pairs = zip(found, self.installations, strict=True)
+        return [simulator.on(environment) for environment, some in pairs for simulator in some]
+
+
 def fix(request: Request) -> Fixed:
     _check(request)
     fixed, wheels = Fixed(), list({wheel.name: wheel for wheel in request.wheels}.values())
-    with private_folder() as scratch:
+    learnt = _Learnt()
+    with private_folder() as scratch, ExitStack() as opened:
+        neighbours, progress = request.settings.neighbours, request.progress
+        inputs = opened.enter_context(open_inputs(wheels, neighbours, progress))
         # Each round audits what the last one wrote, so the result is always audited.
         for number in range(_MOST_ROUNDS):
             (folder := scratch / str(number)).mkdir()
-            wheels, is_final = _round(request, wheels, folder, fixed)
-            if is_final:
+            with naming_corrupt_files(inputs):
+                staged = _round(request, inputs, learnt, folder, fixed)
+            if staged is None:
                 break
+            wheels = staged
+            if request.scripts:
+                break
+            gc.collect()  # the command turns the collector off, and the model is full of cycles
+            written = [path for path in staged if path.parent == folder]
+            inputs = _replaced(inputs, opened.enter_context(open_inputs(written, (), progress)))
         else:
             raise PackagingToolError(f"the repair has not settled after {_MOST_ROUNDS} rounds")
         if request.out and not fixed.unrepaired:
@@ -78,56 +106,65 @@ def _check(request: Request) -> None:
             raise InputError(f"{request.out}: holds the input {name}; choose another --out folder")
 
 
+def _replaced(inputs: list[Input], written: list[Input]) -> list[Input]:
+    """A wheel that did not change is not read again."""
+    by_name = {Path(item.label).name: item for item in written}
+    return [
+        by_name.get(Path(item.label).name, item) if item.role is Role.MAIN else item
+        for item in inputs
+    ]
+
+
 def _round(
-    request: Request, wheels: list[Path], folder: Path, fixed: Fixed
-) -> tuple[list[Path], bool]:
-    """The files that result, and whether nothing is left to do."""
-    settings, knowledge = request.settings, Knowledge()
-    with open_inputs(wheels, settings.neighbours, request.progress) as inputs:
-        plans = _plans(request, inputs, knowledge)
-        changes: dict[Binary, VisibilityChange] = {}
-        for change in (change for plan in plans for change in plan.changes):
-            changes[change.file] = changes.get(change.file, change) | change
-        renamings = list(dict.fromkeys(one for plan in plans for one in plan.renamings))
-        fixed.refusals = list(dict.fromkeys(text for plan in plans for text in plan.refusals))
-        fixed.unrepaired = [to_finding(one, inputs) for plan in plans for one in plan.remaining]
-        if renamings and request.scripts:
-            fixed.refusals.append(f"{renamings[0].old} with a version script")
-            fixed.unrepaired += _audit(inputs, plans, knowledge, settings).findings[:1]
-        if fixed.unrepaired:
-            return wheels, True
-        if not changes and not renamings and not request.scripts:
-            fixed.report = _audit(inputs, plans, knowledge, settings)
-            return wheels, True
-        fixed.changes += _described(request, list(changes.values()), renamings)
-        try:
-            if request.scripts:
-                return _write_scripts(list(changes.values()), folder), True
-            if not request.out and not renamings:
-                return wheels, True
-            main = [item for item in inputs if item.role is Role.MAIN]
-            return [
-                _stage(item, changes, renamings, folder, request.progress) for item in main
-            ], False
-        except OSError as error:
-            raise PackagingToolError(
-                f"cannot write to {folder.parent}: {error.strerror}"
-            ) from error
+    request: Request, inputs: list[Input], learnt: _Learnt, folder: Path, fixed: Fixed
+) -> list[Path] | None:
+    """The wheels with this round's changes, or the version scripts. None if it made neither."""
+    settings, knowledge = request.settings, learnt.knowledge
+    plans = _plans(request, inputs, learnt)
+    changes: dict[Binary, VisibilityChange] = {}
+    for change in (change for plan in plans for change in plan.changes):
+        changes[change.file] = changes.get(change.file, change) | change
+    renamings = list(dict.fromkeys(one for plan in plans for one in plan.renamings))
+    fixed.refusals = list(dict.fromkeys(text for plan in plans for text in plan.refusals))
+    fixed.unrepaired = [to_finding(one, inputs) for plan in plans for one in plan.remaining]
+    if renamings and request.scripts:
+        fixed.refusals.append(f"{renamings[0].old} with a version script")
+        fixed.unrepaired += _audit(inputs, plans, knowledge, settings).findings[:1]
+    if fixed.unrepaired:
+        return None
+    if not changes and not renamings and not request.scripts:
+        fixed.report = _audit(inputs, plans, knowledge, settings)
+        return None
+    if renamings:
+        learnt.installations.clear()
+    fixed.changes += _described(request, list(changes.values()), renamings)
+    try:
+        if request.scripts:
+            return _write_scripts(list(changes.values()), folder)
+        if not request.out and not renamings:
+            return None
+        main = [item for item in inputs if item.role is Role.MAIN]
+        return [_stage(item, changes, renamings, folder, request.progress) for item in main]
+    except OSError as error:
+        raise PackagingToolError(f"cannot write to {folder.parent}: {error.strerror}") from error
 
 
-def _plans(request: Request, inputs: list[Input], knowledge: Knowledge) -> list[Plan]:
-    settings = request.settings
+def _plans(request: Request, inputs: list[Input], learnt: _Learnt) -> list[Plan]:
+    settings, knowledge = request.settings, learnt.knowledge
 
     def rate(verdict: Verdict) -> Severity | None:
         finding = to_finding(verdict, inputs)
         kept = through_gate(Report(findings=(finding,), copies=(), checked=()), settings).findings
         return next((one.severity for one in kept if one.rule == finding.rule), None)
 
-    installations, plans = simulators(environments(inputs)), []
-    check_sequence(installations, settings.sequence)
-    for done, simulator in enumerate(installations):
-        request.progress("planning", done, len(installations))
-        plans.append(Planner(simulator, knowledge, settings.sequence, rate, request.goal).plan())
+    found, plans = environments(inputs), []
+    with rehearsing(found, knowledge):
+        installations = learnt.simulators(found)
+        check_sequence(installations, settings.sequence)
+        for done, simulator in enumerate(installations):
+            request.progress("planning", done, len(installations))
+            planner = Planner(simulator, knowledge, settings.sequence, rate, request.goal)
+            plans.append(planner.plan())
     return plans
 
 
