@@ -1,6 +1,5 @@
 """`fix`, from wheels to repaired wheels."""
 
-import gc
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -79,7 +78,6 @@ def fix(request: Request) -> Fixed:
             wheels = staged
             if request.scripts:
                 break
-            gc.collect()  # the command turns the collector off, and the model is full of cycles
             written = [path for path in staged if path.parent == folder]
             inputs = _replaced(inputs, opened.enter_context(open_inputs(written, (), progress)))
         else:

@@ -8,6 +8,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple
 
@@ -100,8 +101,10 @@ def _add_file(
             yield stream.compress(chunk)
         yield stream.flush()
 
-    _append(new, entry, deflated())
-    return _row(entry, _blocks(replacement.path))
+    with ThreadPoolExecutor(1) as second_core:
+        row = second_core.submit(_row, entry, _blocks(replacement.path))
+        _append(new, entry, deflated())
+        return row.result()
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
