@@ -132,12 +132,17 @@ def together(wheels: list[Path], rounds: int) -> None:
     print_cost("The wheels above together, against their sum", cost, sum(c.seconds for c in alone))
 
 
-def repair(scratch: Path) -> None:
+def repair(scratch: Path, rounds: int) -> None:
     pair = list(map(download, CLASHING))
-    alone = sum(measure(["check-dup-symbols", wheel]).seconds for wheel in pair)
-    print_cost("Audit of the clashing pair", measure(["check-dup-symbols", *pair]), alone)
-    cost = measure(["packaging-tool", "fix", *pair, "--out", scratch / "fixed"])
-    print_cost("`fix` of the pair, against its two audits alone", cost, alone)
+    commands: list[Command] = [
+        ["check-dup-symbols", *pair],
+        ["packaging-tool", "fix", *pair, "--out", scratch / "fixed"],
+    ]
+    commands += [["check-dup-symbols", wheel] for wheel in pair]
+    both, fixing, *each = best(commands, rounds)
+    alone = sum(cost.seconds for cost in each)
+    print_cost("Audit of the clashing pair, against its two audits alone", both, alone)
+    print_cost("`fix` of the pair, against its two audits alone", fixing, alone)
 
 
 def recording(scratch: Path, rounds: int) -> None:
@@ -145,16 +150,18 @@ def recording(scratch: Path, rounds: int) -> None:
     site, trace = scratch / "recorded", scratch / "trace.json"
     subprocess.run(["pip", "install", "--quiet", "--target", site, *RECORDED], check=True)
     command: Command = ["env", f"PYTHONPATH={site}", sys.executable, "-c", RECORDED_CODE]
-    plain, logged, analysis = [], [], []
-    for _ in range(5 * rounds):
-        plain.append(measure(command))
+    slowdowns, analysis = [], []
+    for _ in range(10 * rounds):
+        plain = measure(command)
         whole = measure(["packaging-tool", "run", "--trace", trace, "--", *command])
         events = json.loads(trace.read_text())["traceEvents"]
         seconds = next(event["dur"] for event in events if event["name"] == "command") / 1e6
-        logged.append(Cost(seconds, plain[-1].megabytes))
+        slowdowns.append((seconds / plain.seconds, Cost(seconds, plain.megabytes)))
         analysis.append(Cost(whole.seconds - seconds, whole.megabytes))
     (audit,) = best([["check-dup-symbols", site]], rounds)
-    print_cost("A command under `run`, against itself alone", min(logged), min(plain).seconds)
+    # A few percent are lost in the noise between two best times, but not in the median of pairs.
+    ratio, logged = sorted(slowdowns)[len(slowdowns) // 2]
+    print_cost("A command under `run`, against itself alone", logged, logged.seconds / ratio)
     print_cost("The rest of `run`, against an audit of its packages", min(analysis), audit.seconds)
 
 
@@ -188,7 +195,7 @@ def main() -> None:
         scale(wheels, Path(scratch), arguments.rounds)
         print("\n| Job | Time | Memory | Ratio |\n|---|--:|--:|--:|")
         together(list(wheels.values()), arguments.rounds)
-        repair(Path(scratch))
+        repair(Path(scratch), arguments.rounds)
         recording(Path(scratch), arguments.rounds)
         tree_reading(Path(scratch), arguments.rounds)
 

@@ -31,6 +31,7 @@ from .model import (
 from .tags import is_for_another_loader, tags_of
 
 MOST_MEMBERS = 1_000_000
+MOST_HEADERS = 5000  # that are looked into, in case one is an ELF file
 _SMALLEST_ENTRY = 46  # bytes, in a zip's directory
 # Shorter tails are inflated anyway, which costs little and verifies the checksum.
 _TAIL_WORTH_SKIPPING = 16 << 20
@@ -84,17 +85,19 @@ def open_wheel(path: Path, label: str, role: Role) -> tuple[Input, list[zipfile.
         version=rest.partition("-")[0],
         tags=tags_of(path.stem),
     )
-    # Of two members that are installed to one place, the later is what stays.
-    listed = (one for one in list_members(path, label) if not _is_a_header(one.filename))
-    members = {installed_name(one.filename)[1]: one for one in listed}
+    listed = list_members(path, label)
     if is_for_another_loader(wheel):
         wheel.unread.append(Unread("other-platform", label))
         return wheel, []
-    return wheel, list(members.values())
+    others = [one for one in listed if not _is_a_header(one.filename)]
+    if len(listed) - len(others) > MOST_HEADERS:
+        wheel.unread.append(Unread("many-headers", label))
+        listed = others
+    # Of two members that are installed to one place, the later is what stays.
+    return wheel, list({installed_name(one.filename)[1]: one for one in listed}.values())
 
 
 def _is_a_header(name: str) -> bool:
-    """Some wheels ship ten thousand, and looking into each costs a tenth of their audit."""
     return name.endswith(_HEADER_SUFFIXES) and "/include/" in name
 
 

@@ -1,9 +1,9 @@
 """What is learnt about files during one audit, each thing at most once."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from ..elf.file import ElfFile
 from ..elf.hashed import common
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .bound_types import BoundTypes
     from .registrations import StartupCode
 
+_Fact = TypeVar("_Fact")
 _BUILD_ID = b"\x03\0\0\0GNU\0", b"\0\0\0\x03GNU\0"
 
 
@@ -35,6 +36,7 @@ class Knowledge:
         self.exposed_users = functools.cache(lambda file: list(exposed_users(file)))
         self.binding_libraries = functools.cache(lambda file: list(binding_libraries(file)))
         self.type_names = functools.cache(type_names)
+        self._own_facts: dict[tuple[object, ...], object] = {}
         self.identical = functools.cache(_identical)
 
     def copies(self, file: Binary) -> dict[str, LibraryCopy]:
@@ -44,6 +46,12 @@ class Knowledge:
         if file not in self._copies:
             self._copies[file] = find_copies(file)
         return self._copies[file]
+
+    def about(self, find: Callable[..., _Fact], *files: Binary) -> _Fact:
+        """Keeps what a rule finds out about files, for every later set of scenarios."""
+        if (find, *files) not in self._own_facts:
+            self._own_facts[find, *files] = find(*files)
+        return cast(_Fact, self._own_facts[find, *files])
 
     def same_code(self, changed: Binary, original: Binary) -> None:
         """State that a "what if?" changed only a file's symbol table."""
@@ -79,7 +87,9 @@ class Knowledge:
     def bypasses_allocators(self, file: Binary) -> bool:
         from .allocators import has_a_second_way_in
 
-        return has_a_second_way_in(self._originals.get(file, file), self.allocators(file))
+        # An operator that the file itself never calls still shows where its heap is.
+        operators = common(system_allocators(), file.symbols.exports)
+        return has_a_second_way_in(self._originals.get(file, file), operators)
 
     def can_read_code(self, file: Binary) -> bool:
         from ..elf.code.calls import can_read_code

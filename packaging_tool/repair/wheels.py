@@ -9,6 +9,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple
 
@@ -43,19 +44,21 @@ def copy_wheel(
         if record is None:
             raise InputError(f"{source}: the wheel has no .dist-info/RECORD")
         signatures = (f"{record.filename}.jws", f"{record.filename}.p7s")  # no longer true
-        rows = []
-        for done, (location, member) in enumerate(members):
-            progress(f"writing {target.name}", done, len(members))
-            if member.is_dir():
-                new.writestr(_like(member), b"")
-            elif replacement := replacements.get(location):
-                rows.append(_add_file(new, member, replacement))
-            elif member is not record and member.filename not in signatures:
-                try:
-                    rows.append(_copy_member(old, new, member))
-                except CorruptMemberError as error:
-                    problem = f"corrupt member {member.filename}: {error}"
-                    raise InputError(f"{source}: {problem}") from error
+        kept = {at: one for at, one in members if one is not record}
+        kept = {at: one for at, one in kept.items() if one.filename not in signatures}
+        with _hashing(source, kept, replacements) as hashes:
+            for done, (location, member) in enumerate(kept.items()):
+                progress(f"writing {target.name}", done, len(kept))
+                if member.is_dir():
+                    new.writestr(_like(member), b"")
+                elif replacement := replacements.get(location):
+                    _add_file(new, member, replacement)
+                else:
+                    with _naming(source, member):
+                        _copy_member(old, new, member)
+            files = (entry for entry in new.infolist() if not entry.is_dir())
+            pairs = zip(files, hashes, strict=True)
+            rows = [(entry.filename, digest, str(entry.file_size)) for entry, digest in pairs]
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([*rows, (record.filename, "", "")])
         new.writestr(_like(record), text.getvalue())
@@ -68,27 +71,45 @@ def _like(member: zipfile.ZipInfo, name: str = "") -> zipfile.ZipInfo:
     return entry
 
 
-def _row(entry: zipfile.ZipInfo, content: Iterable[bytes]) -> tuple[str, str, str]:
-    digest = hashlib.sha256()
-    for chunk in content:
-        digest.update(chunk)
-    encoded = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
-    return entry.filename, f"sha256={encoded}", str(entry.file_size)
+@contextmanager
+def _hashing(
+    source: Path, members: Mapping[str, zipfile.ZipInfo], replacements: Mapping[str, Replacement]
+) -> Iterator[Iterator[str]]:
+    """Each file's hash as RECORD has it, found on a second core while the wheel is written."""
+
+    def hash_of(location: str) -> str:
+        member, digest = members[location], hashlib.sha256()
+        with _naming(source, member):
+            replacement = replacements.get(location)
+            content = (
+                _blocks(replacement.path) if replacement else verified(chunks(old, member), member)
+            )
+            for chunk in content:
+                digest.update(chunk)
+        return "sha256=" + base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
+
+    with source.open("rb") as old, ThreadPoolExecutor(1) as pool:
+        try:
+            yield pool.map(hash_of, [at for at, one in members.items() if not one.is_dir()])
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
-def _copy_member(
-    old: BinaryIO, new: zipfile.ZipFile, member: zipfile.ZipInfo
-) -> tuple[str, str, str]:
+@contextmanager
+def _naming(source: Path, member: zipfile.ZipInfo) -> Iterator[None]:
+    try:
+        yield
+    except CorruptMemberError as error:
+        raise InputError(f"{source}: corrupt member {member.filename}: {error}") from error
+
+
+def _copy_member(old: BinaryIO, new: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
     entry = _like(member)
     entry.CRC, entry.file_size = member.CRC, member.file_size
-    row = _row(entry, verified(chunks(old, member), member))
     _append(new, entry, stored_bytes(old, member))
-    return row
 
 
-def _add_file(
-    new: zipfile.ZipFile, member: zipfile.ZipInfo, replacement: Replacement
-) -> tuple[str, str, str]:
+def _add_file(new: zipfile.ZipFile, member: zipfile.ZipInfo, replacement: Replacement) -> None:
     folder, slash, _ = member.filename.rpartition("/")
     entry = _like(member, folder + slash + replacement.file_name)
     entry.compress_type, entry.CRC = zipfile.ZIP_DEFLATED, 0
@@ -101,10 +122,7 @@ def _add_file(
             yield stream.compress(chunk)
         yield stream.flush()
 
-    with ThreadPoolExecutor(1) as second_core:
-        row = second_core.submit(_row, entry, _blocks(replacement.path))
-        _append(new, entry, deflated())
-        return row.result()
+    _append(new, entry, deflated())
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

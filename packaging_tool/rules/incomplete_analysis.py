@@ -10,11 +10,13 @@ from ..libraries.knowledge import Knowledge
 from ..plan.modules import top_of
 from .clash import Clash, Rule
 from .context import Context
+from .split_registry import not_searched
 
 
 def check(context: Context) -> Iterator[Clash]:
     yield from _source(context)
     yield from _start_up_code(context)
+    yield from _whole_compilers(context)
     variants = context.scenarios.search.passed_over
     if files := {file: Fact("is-a-variant") for file in variants if file.role is Role.MAIN}:
         yield Clash(Severity.NOTE, Fact("other-cpus"), Fact("load-a-variant"), files, "variants")
@@ -59,7 +61,7 @@ def _start_up_code(context: Context) -> Iterator[Clash]:
                 reason, severity = "other-machine", Severity.NOTE
             elif code.has_opaque_calls():
                 reason, severity = "opaque-calls", Severity.WARNING
-            elif code.is_cut_short():
+            elif code.is_cut_short(library.registry):
                 reason, severity = "code-over-budget", Severity.NOTE
             else:
                 continue
@@ -67,6 +69,20 @@ def _start_up_code(context: Context) -> Iterator[Clash]:
             evidence = {file: Fact("shares-a-registry", owner=owner)}
             yield Clash(
                 severity, headline, Fact("run-it"), evidence, (reason, library), (), library
+            )
+
+
+def _whole_compilers(context: Context) -> Iterator[Clash]:
+    for library, file in not_searched(context):
+        if file.role is Role.MAIN and library.registry:
+            noun = library.registry.noun
+            yield Clash(
+                Severity.NOTE,
+                Fact("not-searched", library=library, noun=noun),
+                Fact("require-it", noun=noun),
+                {file: Fact("is-a-whole-compiler", library=library)},
+                ("not-searched", library),
+                library=library,
             )
 
 

@@ -31,8 +31,6 @@ class Interpositions:
 
     def __init__(self, binder: Binder, knowledge: Knowledge) -> None:
         self._binder, self._knowledge = binder, knowledge
-        # A file binds in many ways, which mostly differ in a few names.
-        self._kinds = functools.cache(_Kinds)
         self._own = functools.cache(self._own_definitions)
         self._by_library = functools.cache(self._group_by_library)
 
@@ -66,10 +64,11 @@ class Interpositions:
     def _group_by_library(
         self, file: Binary, expected: Binary, interposer: Binary, names: frozenset[str]
     ) -> list[Interposition]:
-        kinds = self._kinds(expected, interposer, self._knowledge.libraries_in(expected))
+        kinds = self._knowledge.about(_Kinds, expected, interposer)
+        present = self._knowledge.libraries_in(expected)
         groups = {
             library: Interposition(file, expected, interposer, library, strong, inline)
-            for library, strong, inline in kinds.among(names)
+            for library, strong, inline in kinds.among(names, present)
         }
         # Not every symbol of a library looks like it, so strays go with the library that crosses.
         known = [one for one in groups.values() if one.library and not one.library.stable_abi]
@@ -80,19 +79,22 @@ class Interpositions:
 
 
 class _Kinds:
-    """The definitions of one file that another can take over, each looked at only once."""
+    """The definitions of one file that another can take over.
 
-    def __init__(self, expected: Binary, interposer: Binary, present: frozenset[Library]) -> None:
-        self._expected, self._interposer, self._present = expected, interposer, present
+    A file binds in many ways, which mostly differ in a few names, so each is looked at only once.
+    """
+
+    def __init__(self, expected: Binary, interposer: Binary) -> None:
+        self._expected, self._interposer = expected, interposer
         self._seen: set[str] = set()
         self._by_library: dict[Library | None, tuple[dict[str, Symbol], set[str]]] = {}
 
     def among(
-        self, names: frozenset[str]
+        self, names: frozenset[str], present: frozenset[Library]
     ) -> Iterator[tuple[Library | None, list[Symbol], frozenset[str]]]:
         """Each library's strong definitions, data first, and its inline ones."""
         for name in names - self._seen:
-            self._learn(name)
+            self._learn(name, present)
         for library in sorted(self._by_library, key=lambda one: one.name if one else ""):
             definitions, inline = self._by_library[library]
             strong = [definitions[name] for name in common(names, definitions)]
@@ -100,12 +102,12 @@ class _Kinds:
             if (shared := names & inline) or strong:
                 yield library, strong, shared
 
-    def _learn(self, name: str) -> None:
+    def _learn(self, name: str, present: frozenset[Library]) -> None:
         self._seen.add(name)
         theirs = self._interposer.symbols
         if name not in theirs.exports or name in theirs.copied or is_interposed_by_design(name):
             return
-        symbol, library = self._expected.symbols.definition(name), library_of(name, self._present)
+        symbol, library = self._expected.symbols.definition(name), library_of(name, present)
         definitions, inline = self._by_library.setdefault(library, ({}, set()))
         if _is_inline(symbol, self._interposer, library):
             inline.add(name)

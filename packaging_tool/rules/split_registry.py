@@ -10,16 +10,35 @@ from .clash import Clash, Rule
 from .context import Context
 
 # A project's only copy, in a file of this many bytes, is no plugin for another project's.
-_WHOLE_COMPILER = 128 << 20
+WHOLE_COMPILER = 128 << 20
 
 
 def check(context: Context) -> Iterator[Clash]:
+    for library, file, files in _hidden_copies(context):
+        if not _is_a_whole_compiler(file, files):
+            yield from _check_file(context, library, file, files)
+
+
+def not_searched(context: Context) -> Iterator[tuple[Library, Binary]]:
+    for library, file, files in _hidden_copies(context):
+        if _is_a_whole_compiler(file, files):
+            yield library, file
+
+
+def _hidden_copies(context: Context) -> Iterator[tuple[Library, Binary, list[Binary]]]:
+    """Each with all the files that hold a copy, if there are others."""
     for library in libraries().values():
         if library.registry and library.registry.reader_text:
             copies = [copy.file for copy in context.copies() if copy.library is library]
             files = [file for file in copies if not file.elf.is_program]
             for file in files if len(files) > 1 else ():
-                yield from _check_file(context, library, file, files)
+                if _is_hidden(file, library):
+                    yield library, file, files
+
+
+def _is_a_whole_compiler(file: Binary, others: list[Binary]) -> bool:
+    is_alone = all(one is file or one.distribution != file.distribution for one in others)
+    return is_alone and file.elf.size > WHOLE_COMPILER
 
 
 def _is_hidden(file: Binary, library: Library) -> bool:
@@ -33,10 +52,7 @@ def _check_file(
 ) -> Iterator[Clash]:
     registry = library.registry
     assert registry
-    is_alone = all(one is file or one.distribution != file.distribution for one in others)
-    if is_alone and file.elf.size > _WHOLE_COMPILER:
-        return
-    code = context.knowledge.startup(file) if _is_hidden(file, library) else None
+    code = context.knowledge.startup(file)
     names = sorted({one.name for one in code.registrations(registry) or ()}) if code else []
     if not code or not names or code.reads(registry):
         return

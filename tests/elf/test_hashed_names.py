@@ -2,6 +2,7 @@ import random
 
 from packaging_tool.elf.hashed import HashedNames, common, gnu_hash
 from packaging_tool.elf.symbols import HASHED_FROM
+from packaging_tool.libraries.catalogue import matching
 from tests.elf.test_facts import read
 from tests.kit import predicted_bindings
 
@@ -30,6 +31,11 @@ def test_large_tables_bind_as_the_loader_does(site):
     )
     assert isinstance(first.symbols.exports, HashedNames)
     assert len(common(first.symbols.exports, second.symbols.exports)) == 510
+    assert len(common(second.symbols.exports, first.symbols.exports)) == 510
+    assert sorted(matching(r"v7\d$ | E", first.symbols.exports)) == [
+        "Ez",
+        *(f"v7{n}" for n in range(10)),
+    ]
     names = ("liba.so", "libb.so", "libc1.so")
     real = site.real_bindings(f"import ctypes; [ctypes.CDLL('./' + n, 256) for n in {names}]")
     assert predicted_bindings(site.root, *(f"--load={name}:global" for name in names)) == real

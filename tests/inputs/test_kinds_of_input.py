@@ -1,10 +1,12 @@
 import shutil
+import venv
 import zipfile
 
 import pytest
 
 from packaging_tool import Import, Load, audit
-from tests.kit import PYTHON_TAG, TAG, check, only, pack, predicted_bindings, verdicts
+from packaging_tool.inputs.wheel import MOST_HEADERS
+from tests.kit import PYTHON_TAG, TAG, Site, check, only, pack, predicted_bindings, run, verdicts
 
 CRASH = {("mixed-copies", "error")}
 
@@ -131,3 +133,20 @@ def test_neighbours_share_the_process_but_are_not_judged(mixing, mixing_wheels, 
 def test_a_wheel_replaces_its_installed_version(site, mixing_wheels):
     report = audit([mixing_wheels[1]], neighbours=[site.install(*mixing_wheels).root])
     assert only(report, "mixed-copies").files == ("left/_a.so", "right/_b.so")
+
+
+@pytest.mark.parametrize("headers", [MOST_HEADERS, MOST_HEADERS + 1])
+def test_headers_are_opened_or_said_not_to_be(site, tmp_path, headers):
+    files = {f"pkg/include/{number}.h": b"int x;" for number in range(headers - 1)}
+    files["pkg/include/odd.h"] = site.library("odd.so").read_bytes()
+    report = audit([pack(tmp_path / f"pkg-1-{TAG}.whl", files)])
+    is_reported = any("headers" in finding.message for finding in report.findings)
+    assert is_reported == (headers > MOST_HEADERS) == (not report.checked[0].elf_files)
+
+
+@pytest.mark.parametrize("given", ["venv", "venv/bin/python"])
+def test_an_environment_or_its_interpreter_means_its_packages(mixing_wheels, tmp_path, given):
+    venv.create(tmp_path / "venv", symlinks=True)
+    Site(next(tmp_path.glob("venv/lib/python*/site-packages"))).install(*mixing_wheels)
+    assert run(tmp_path / "venv/bin/python", "-Bc", "import left, right").returncode
+    assert only(audit([tmp_path / given]), "mixed-copies").severity == "error"

@@ -122,3 +122,13 @@ def test_bytecode_alone_is_assumed_to_do_the_worst(package, site):
     source.unlink()
     assert site.python("import pkg").returncode < 0
     assert ("incomplete-analysis", "warning") in verdicts(audit([site.root]))
+
+
+@pytest.mark.parametrize("runs_it", [False, True])
+def test_a_load_in_a_docstring_counts_only_if_it_is_run(package, runs_it):
+    load = f"ctypes.CDLL({PATHS[0]}, ctypes.RTLD_GLOBAL)"
+    function = f'def example():\n    """{load}  # {"long " * 80}"""\n    return 1\n'
+    use = "exec(example.__doc__)" if runs_it else "example()"
+    package.package("pkg", f"{HEAD}{function}{use}\nfrom . import _b\n")
+    assert (package.python("import pkg").returncode < 0) == runs_it
+    assert audit([package.root]).fails(Severity.WARNING) == runs_it

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from packaging_tool import audit
-from tests.kit import GLOBAL, OPTION, llvm_config, llvm_headers, only, static_llvm
+from tests.kit import GLOBAL, OPTION, Site, llvm_config, llvm_headers, only, static_llvm
 
 SHARED_LLVM = [f"-L{llvm_config('--libdir')[0]}", "-Wl,--no-as-needed", "-lLLVM-19"]
 BORROWS = 'extern "C" void *LLVMContextCreate(); static void *context = LLVMContextCreate();'
@@ -122,3 +122,46 @@ def test_the_safe_order_works(mixing, mixing_wheels):
     assert mixing.python("; ".join(finding.load_order)).returncode != 0
     assert finding.safe_order == ("import right", "import left")
     assert mixing.python("; ".join(finding.safe_order)).returncode == 0
+
+
+def test_llvms_own_options_are_dropped_with_its_archives(site):
+    core = llvm_config("--libfiles", "core")[0]
+    site.module("pkg/_a.so", OPTION % "a", *llvm_headers(), *SHARED_LLVM)
+    site.module("pkg/_b.so", BORROWS, core, *SHARED_LLVM)
+    site.package("pkg", "from . import _a, _b")
+    assert advice(site, "registered-twice").startswith(
+        "remove LLVM's static archives from the link of pkg/_b.so"
+    )
+    site.module("pkg/_b.so", BORROWS, *SHARED_LLVM)
+    assert works(site)
+
+
+def test_a_copy_that_others_borrow_is_kept_local(site):
+    for package in ("left", "right"):
+        site.library(f"{package}/lib{package}.so", OPTION % package, *static_llvm())
+        site.module(f"{package}/_m.so", BORROWS, needs=[f"{package}/lib{package}.so"])
+    site.package("left", f"{GLOBAL}from . import _m\nsys.setdlopenflags(os.RTLD_NOW)")
+    site.package("right", "from . import _m")
+
+    def report():
+        return audit([site.wheel("left")], neighbours=[site.wheel("right")])
+
+    assert site.python("import left, right").returncode != 0
+    fix = only(report(), "registered-twice").fix
+    assert fix.startswith("keep left/libleft.so out of the global scope")
+    site.library("left/libleft.so", OPTION % "left", *static_llvm(), *flags_in(site, fix))
+    site.package("left", "from . import _m")
+    assert (site.python("import left, right").returncode, report().fails()) == (0, False)
+
+
+def test_an_environments_newer_library_is_preloaded(tmp_path):
+    site = Site(tmp_path / "env/lib/python3.11/site-packages")
+    newer, script = "../../libstdc++.so.6", site.script("GLIBCXX_9.9 { global: fresh; };")
+    site.library(newer, "void fresh(void) {}", script, compiler="gcc")
+    source = "void fresh(void); void (*kept)(void) = fresh;"
+    site.module("conda/_m.so", source, needs=[newer], compiler="gcc")
+    site.module("older/_m.so", "", "-Wl,--no-as-needed", "-lstdc++", compiler="gcc")
+    code = "import older._m, conda._m"
+    assert "GLIBCXX_9.9" in site.python(code).stderr
+    preload = re.search("LD_PRELOAD=([^`]+)", only(audit([site.root]), "soname-clash").fix)[1]
+    assert site.python(code, LD_PRELOAD=preload).returncode == 0

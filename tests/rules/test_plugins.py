@@ -27,3 +27,15 @@ def test_a_plugin_in_opt(site, option, brings_llvm, advice):
     errors = [one for one in report["findings"] if one["severity"] == "error"]
     assert ("registered more than once" in real.stderr) == bool(advice) == bool(errors)
     assert all(advice in one["fix"] for one in errors)
+
+
+def test_a_plugin_linked_against_nothing_loads(site):
+    def judged(*flags):
+        plugin = site.library("libToy.so", OPTION % "toy" + ENTRY, *flags)
+        real = run(OPT, f"-load-pass-plugin={plugin}", "-passes=verify", "-S", input="")
+        findings = check_json(plugin, "--with", OPT)["findings"]
+        return real.returncode, [one["fix"] for one in findings if one["severity"] == "error"]
+
+    status, (fix,) = judged(*static_llvm())
+    assert (status != 0, "against no LLVM at all" in fix) == (True, True)
+    assert judged(*llvm_headers()) == (0, [])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from packaging_tool import audit
+from packaging_tool.rules import split_registry
 from tests.kit import GLOBAL, llvm_config, llvm_headers, only, static_llvm, succeed, verdicts
 
 ABSEIL = '#include <iostream>\n#include "absl/flags/flag.h"\nABSL_FLAG(int, %s, 1, "help");'
@@ -126,3 +127,45 @@ def test_a_pass_in_a_hidden_copy_that_nothing_reads(site, reads_its_own):
     report = audit([site.wheel("pkg")])
     assert verdicts(report) == (set() if reads_its_own else {("split-registry", "warning")})
     assert reads_its_own or only(report, "split-registry").names == ("fold",)
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_a_required_pass_that_only_a_pipeline_names(site, tmp_path, is_kept):
+    succeed("ar", "rc", tmp_path / "libFold.a", site.object(PASS % "fold", *llvm_headers()))
+    passes = [tmp_path / "libFold.a"]
+    if is_kept:  # by doing as the advice says
+        passes = ["-Wl,--whole-archive", *passes, "-Wl,--no-whole-archive"]
+    source = READER + 'extern "C" bool optimise() { return knows("any(fold)"); }'
+    site.module("pkg/_a.so", source, *passes, *static_mlir())
+    site.package("pkg", "from . import _a")
+    real = site.python("import ctypes; print(ctypes.CDLL('pkg/_a.so').optimise() & 1)")
+    report = audit([site.wheel("pkg")], require=["fold"])
+    assert bool(int(real.stdout)) == is_kept == (not report.fails())
+    assert is_kept or "--whole-archive" in only(report, "missing-registration").fix
+
+
+def test_a_copy_that_is_too_large_to_search_is_reported(site, monkeypatch):
+    flags = ["-s", site.script("{global: PyInit_*; knows; local: *;};"), *static_mlir()]
+    site.module("left/_user.so", READER, *flags)
+    site.module("right/_passes.so", PASS % "fold", *flags)
+    assert verdicts(audit(site.wheels())) == {("split-registry", "warning")}
+    monkeypatch.setattr(split_registry, "WHOLE_COMPILER", 0)
+    report = audit(site.wheels())
+    assert verdicts(report) == set()
+    assert "right/_passes.so" in only(report, "incomplete-analysis").files
+
+
+@pytest.mark.parametrize(("depth", "severity"), [(3, "error"), (12, "note")])
+def test_a_flag_below_many_calls_is_found_or_reported(site, depth, severity):
+    source = """#include <gflags/gflags.h>
+        static int value, usual;
+        static void f0() { new gflags::FlagRegisterer("deep", "", __FILE__, &value, &usual); }"""
+    source += "".join(f"static void f{n + 1}() {{ f{n}(); }}" for n in range(depth))
+    for module in ("_a", "_b"):
+        site.module(
+            f"pkg/{module}.so", f"{source} static int x = (f{depth}(), 0);", "-O0", "-lgflags"
+        )
+    site.package("pkg", "from . import _a, _b")
+    assert "flag 'deep'" in site.python("import pkg").stderr
+    rule = "registered-twice" if severity == "error" else "incomplete-analysis"
+    assert only(audit([site.root]), rule).severity == severity

@@ -88,3 +88,36 @@ def test_a_neighbour_that_fits_nothing_is_reported(mixing):
     other = mixing.wheel("right", tag="cp38-cp38-linux_x86_64")
     report = audit([mixing.wheel("left")], neighbours=[other])
     assert verdicts(report) == {("incomplete-analysis", "warning")}
+
+
+OWN_HEAP = """
+#include <cstddef>
+static char arena[1 << 12];
+static std::size_t top = 40;
+__attribute__((noinline)) static void *bump(std::size_t size) { return arena + (top += size); }
+void *operator new(std::size_t size) { return bump(size); }
+void operator delete(void *) noexcept {}
+static int done = (operator delete(%s(48)), 0);
+"""
+
+
+@pytest.mark.parametrize("allocate", ["bump", "operator new"])
+def test_a_heap_of_its_own_that_is_taken_over_in_part(site, allocate):
+    site.module("left/_a.so", "void *kept = operator new(1);")
+    site.package("left", f"{GLOBAL}from . import _a\n{RESTORE}")
+    site.module("right/_b.so", OWN_HEAP % allocate, "-O0")
+    report = audit(site.wheels())
+    assert site.python("import right._b, left").returncode == 0
+    crashes = bool(site.python("import left, right._b").returncode)
+    assert crashes == (allocate == "bump") == (("mixed-copies", "error") in verdicts(report))
+
+
+def test_the_best_hwcaps_build_is_the_one_that_binds(site):
+    variant = "pkg/glibc-hwcaps/x86-64-v2/libmath.so"
+    for name in ("pkg/libmath.so", variant):
+        site.library(name, f"const char *build() {{ return {name!r}; }}".replace("'", '"'))
+    site.module("pkg/_a.so", "const char *build(); auto x = build();", needs=["pkg/libmath.so"])
+    real, wheel = site.real_bindings("import pkg._a"), site.wheel("pkg")
+    assert real == {("pkg/_a.so", "_Z5buildv", variant)}
+    assert predicted_bindings(wheel, "--import=pkg._a") == real
+    assert verdicts(audit([wheel]), "note") == {("incomplete-analysis", "note")}

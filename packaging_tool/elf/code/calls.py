@@ -83,12 +83,16 @@ class CallGraph:
         through_slots = map(self.slot_target, self.machine.called_slots(code, function))
         return filter(None, itertools.chain(direct, through_slots))
 
-    def callers_below(self, roots: Iterable[int]) -> dict[Callee, list[int]]:
+    def callers_below(
+        self, roots: Iterable[int], most_depth: int | None = MOST_DEPTH
+    ) -> dict[Callee, list[int]]:
         """The callers of all that `roots` reach, nearest and shortest functions first."""
         level = sorted(set(roots))
         callers: dict[Callee, list[int]] = {root: [] for root in level}
         budget = MOST_CODE_BYTES
-        for depth in range(MOST_DEPTH):
+        for depth in itertools.islice(itertools.count(), most_depth):
+            if not level:
+                break
             following = []
             level.sort(key=lambda start: self.pointers.function_around(start).stop - start)
             for function in level:
