@@ -224,15 +224,15 @@ def library_of(symbol: str, present: frozenset[Library] | None = None) -> Librar
     return groups[match.lastgroup] if match else None
 
 
-def known_exports(symbols: Symbols, pattern: str) -> list[str]:
-    """Like `matching`, for the `symbols` of a library with copies, or a registry's functions."""
-    return matching(pattern, _known_exports(symbols))
+def registry_exports(symbols: Symbols, pattern: str) -> list[str]:
+    """The exports that match one of a registry's patterns."""
+    return matching(pattern, _all_registry_exports(symbols))
 
 
 @functools.lru_cache(maxsize=8)
-def _known_exports(symbols: Symbols) -> list[str]:
-    """One pass over a large table serves all such questions."""
-    patterns = [library.symbols for library in libraries().values() if library.copy]
+def _all_registry_exports(symbols: Symbols) -> list[str]:
+    """One pass over a large table serves all registries."""
+    patterns = []
     for registry in filter(None, (library.registry for library in libraries().values())):
         patterns += [*registry.steps, registry.entry, registry.lazy_triggers, registry.values_call]
     return matching("|".join(filter(None, patterns)), symbols.exports)

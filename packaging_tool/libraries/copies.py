@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 
 from ..elf.file import Contents, ElfFile
+from ..elf.hashed import HashedNames
 from ..elf.symbols import GLOBAL
 from ..inputs.model import Binary
 from ..records import record
 from ..tracing import span
-from .catalogue import Component, CopySigns, Library, known_exports, libraries, matches
+from .catalogue import Component, CopySigns, Library, libraries, matches, matching
 
 _VERSION = rb"(\d+\.\d+\.\d+(?:git|-?rc\d)?)"
 _NEAR = 32 << 10  # a linker that keeps strings in order puts the version this near the marker
@@ -30,14 +31,19 @@ class LibraryCopy:
     def exported(self) -> list[str]:
         """The exported symbols that belong to the library."""
         symbols = self.file.symbols
-        names = known_exports(symbols, self.library.symbols)
+        names = matching(self.library.symbols, symbols.exports)
         return [name for name in names if name not in symbols.hidden]
 
     def internals(self) -> Iterator[str]:
         """Exports that are neither instantiated templates nor the C API, meant for export."""
-        definition, c_api = self.file.symbols.definition, self.library.c_api
-        names = (name for name in self.exported if not matches(c_api, name))
-        return (name for name in names if definition(name).binding == GLOBAL)
+        symbols = self.file.symbols
+        # Most callers stop at the first, and names that were read need no search to give that.
+        names = self.exported if isinstance(symbols.exports, HashedNames) else symbols.exports
+        for name in filter(self.library.owns, names):
+            if name in symbols.hidden or matches(self.library.c_api, name):
+                continue
+            if symbols.definition(name).binding == GLOBAL:
+                yield name
 
     def holds(self, component: Component) -> bool | None:
         """None if the component has no marker to tell by."""

@@ -13,7 +13,7 @@ from ..inputs.model import Binary
 from ..steps import Mode
 from ..tracing import span
 from .answers import Answers
-from .catalogue import Registry, known_exports, matches, matching
+from .catalogue import Registry, matches, matching, registry_exports
 from .descriptors import defined_names
 
 _PLAIN_NAME = re.compile(r"[\w./+:=-]+")
@@ -93,7 +93,7 @@ class StartupCode:
         symbols = self.file.symbols
         if registry.is_borrowed(symbols.imports):
             return {name: name for name in matching(pattern, symbols.imports)}
-        names = known_exports(symbols, pattern)
+        names = registry_exports(symbols, pattern)
         return {symbols.definition(name).address: name for name in names}
 
     def _leading_to(self, goals: Iterable[Callee]) -> dict[Callee, int]:

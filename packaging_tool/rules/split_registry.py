@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary
-from ..libraries.catalogue import Library, known_exports, libraries, matching
+from ..libraries.catalogue import Library, libraries, matching, registry_exports
 from .clash import Clash, Rule
 from .context import Context
 
@@ -44,7 +44,7 @@ def _is_a_whole_compiler(file: Binary, others: list[Binary]) -> bool:
 def _is_hidden(file: Binary, library: Library) -> bool:
     assert library.registry
     route = library.registry.route[0]
-    return not matching(route, file.symbols.imports) and not known_exports(file.symbols, route)
+    return not matching(route, file.symbols.imports) and not registry_exports(file.symbols, route)
 
 
 def _check_file(
