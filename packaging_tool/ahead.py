@@ -4,7 +4,6 @@ Each step is short, and fills a cache that the rules will most likely ask.
 """
 
 import importlib
-from collections import Counter
 from collections.abc import Iterator
 
 from .elf.hashed import gnu_hash
@@ -19,30 +18,36 @@ def learn_ahead(inputs: list[Input], knowledge: Knowledge) -> Iterator[object]:
     yield rules()
     wheels = [item for item in inputs if item.wheel]
     for source in [source for item in wheels for source in list(item.sources.values())]:
-        yield source.learn(calls_the_loader) and importlib.import_module(
-            ".plan.program", __package__
-        )
-    files = sorted((file for item in wheels for file in item.binaries), key=lambda f: -f.elf.size)
-    exporting = set()
-    for file in files:
-        if sum(len(copy.exported) for copy in knowledge.copies(file).values()):
-            exporting.add(file.distribution)
+        if source.learn(calls_the_loader):
+            importlib.import_module(".plan.program", __package__)
         yield None
-    for file in files:
-        is_suspect = file.distribution in exporting and "dlopen" in file.symbols.imports
-        code = knowledge.startup(file) if is_suspect else None
-        yield code and code.opens_globally()
+    files = [file for item in wheels for file in item.binaries]
+    files.sort(key=lambda file: -file.elf.size)
+    yield from _native_loads(files, knowledge)
     yield from _bound_types(files, knowledge)
     for file in files:
         yield list(map(gnu_hash, file.symbols.imports))
 
 
-def _bound_types(files: list[Binary], knowledge: Knowledge) -> Iterator[object]:
-    users = Counter[object]()
+def _native_loads(files: list[Binary], knowledge: Knowledge) -> Iterator[object]:
+    exporting = set()
     for file in files:
-        yield users.update(knowledge.binding_libraries(file))
-    for file in filter(knowledge.can_read_code, files):
-        for library, key in knowledge.binding_libraries(file):
-            if library.types and users[library, key] > 1 and file.elf.size <= LARGE:
+        for copy in knowledge.copies(file).values():
+            if copy.exported:
+                exporting.add(file.distribution)
+        yield None
+    for file in files:
+        is_suspect = file.distribution in exporting and "dlopen" in file.symbols.imports
+        if is_suspect and (code := knowledge.startup(file)):
+            yield code.opens_globally()
+
+
+def _bound_types(files: list[Binary], knowledge: Knowledge) -> Iterator[object]:
+    for file in files:
+        yield knowledge.binding_libraries(file)
+    for (library, _), users in knowledge.binding_users(files).items():
+        assert library.types
+        for file in users if len(users) > 1 else ():
+            if file.elf.size <= LARGE and knowledge.can_read_code(file):
                 yield knowledge.type_names(file, library.types)
                 yield knowledge.bound_types(file).candidates(library.types)

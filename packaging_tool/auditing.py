@@ -67,7 +67,7 @@ def run_audit(request: Request) -> Report:
         paths, neighbours, request.progress, bool(request.require), meanwhile
     ) as inputs:
         found = environments(inputs)
-        with rehearsing(found, knowledge):
+        with rehearsing(found, knowledge, sequence):
             installations = simulators(found)
             check_sequence(installations, sequence)
             judgements = []

@@ -30,11 +30,12 @@ _MOST_REORDERED = 3  # steps; every order of so many is tried
 
 
 def rehearsing(
-    environments: Sequence[Environment], knowledge: Knowledge
+    environments: Sequence[Environment], knowledge: Knowledge, sequence: Sequence[Step]
 ) -> AbstractContextManager[None]:
     """Have a second core read code for the rules, while this one works out the scenarios."""
     size = sum(file.elf.size for environment in environments for file in environment.binaries)
-    if size < WORTH_A_PROCESS or not can_fork():
+    # A stated sequence may load few of the files.
+    if sequence or size < WORTH_A_PROCESS or not can_fork():
         return nullcontext()
     libraries()  # or else both processes would read them
     parts = [rule.rehearse for rule in rules() if rule.rehearse]

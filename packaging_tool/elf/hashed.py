@@ -1,6 +1,5 @@
 """Sets of symbol names that meet through the file's own GNU hash table.
 
-from ..records import record
 Making strings of a large library's half a million names takes longer than inflating it, and
 nearly all of them meet no other file's. So only those whose hashes match are ever read.
 """

@@ -156,7 +156,7 @@ def _plans(request: Request, inputs: list[Input], learnt: _Learnt) -> list[Plan]
         return next((one.severity for one in kept if one.rule == finding.rule), None)
 
     found, plans = environments(inputs), []
-    with rehearsing(found, knowledge):
+    with rehearsing(found, knowledge, settings.sequence):
         installations = learnt.simulators(found)
         check_sequence(installations, settings.sequence)
         for done, simulator in enumerate(installations):
