@@ -5,7 +5,9 @@ nearly all of them meet no other file's. So only those whose hashes match are ev
 """
 
 import functools
+import operator
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import compress, count, repeat
 from typing import Protocol
 
 from ..records import record
@@ -66,6 +68,11 @@ class HashTable:
             codes = [other.chain[index - other.first] for index in other.also_in(self)]
         else:
             codes = self.likely(other.chain)
+        if len(codes) * _BULK_RATIO > len(self.chain):
+            # One pass over the table is quicker than a look-up for each of so many.
+            wanted = set(map(operator.or_, codes, repeat(1)))
+            found = map(wanted.__contains__, map(operator.or_, self.chain, repeat(1)))
+            return list(compress(count(self.first), found))
         # A chain does not store the lowest bit, so either bucket may be the right one.
         return sorted(self.candidates({*codes, *(code ^ 1 for code in codes)}))
 

@@ -256,7 +256,7 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
         protected=rows.named(exported & mask(rows.other, _IS_PROTECTED)),
         hidden=rows.named(exported & mask(rows.other, _IS_HIDDEN)),
         copied=frozenset(rows.names(list(relocations.copied()) if program else ())),
-        stubs=frozenset(n for n in (undefined if program else ()) if rows(undefined[n]).address),
+        stubs=frozenset(n for n in (undefined if program else ()) if rows(undefined[n], n).address),
         only_called=frozenset(
             n for n, at in undefined.items() if is_used[at] > is_address_taken[at]
         ),
