@@ -34,7 +34,7 @@ MOST_MEMBERS = 1_000_000
 MOST_HEADERS = 5000  # that are looked into, in case one is an ELF file
 _SMALLEST_ENTRY = 46  # bytes, in a zip's directory
 # Shorter tails are inflated anyway, which costs little and verifies the checksum.
-_TAIL_WORTH_SKIPPING = 16 << 20
+_TAIL_WORTH_SKIPPING = 2 << 20
 _ESCAPES = re.compile(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:$|[/\\])")
 _DATA_FOLDER = re.compile(r"[^/]+\.data/([^/]+)/")
 _HEADER_SUFFIXES = (".h", ".hpp", ".cuh", ".inc")

@@ -24,7 +24,9 @@ def matching(pattern: str, names: Iterable[str]) -> list[str]:
         return []
     if isinstance(names, HashedNames):
         return names.matching(pattern)
-    return list(filter(compiled(pattern).match, names))
+    # Not `filter`: one long call would keep the interpreter lock from inflating threads.
+    match = compiled(pattern).match
+    return [name for name in names if match(name)]
 
 
 @functools.cache

@@ -142,14 +142,8 @@ class StartupCode:
         return any(map(graph.machine.hides_its_calls, codes))
 
     @_remembered
-    def is_cut_short(self, registry: Registry, /) -> bool:
-        """Whether a name may be registered by code that lies past the limits of the search."""
-        if not self._callers or self._graph.is_cut_short:
-            return bool(self._callers)
-        deeper = self._graph.callers_below(self._roots, most_depth=None)
-        goals = [*self._naming_calls(registry), *self._functions(registry.values_call, registry)]
-        are_more = (len(deeper.get(one, ())) > len(self._callers.get(one, ())) for one in goals)
-        return self._graph.is_cut_short or any(are_more)
+    def is_cut_short(self) -> bool:
+        return bool(self._callers) and self._graph.is_cut_short
 
     @_remembered
     def opens_globally(self) -> bool:

@@ -61,7 +61,7 @@ def _start_up_code(context: Context) -> Iterator[Clash]:
                 reason, severity = "other-machine", Severity.NOTE
             elif code.has_opaque_calls():
                 reason, severity = "opaque-calls", Severity.WARNING
-            elif code.is_cut_short(library.registry):
+            elif code.is_cut_short():
                 reason, severity = "code-over-budget", Severity.NOTE
             else:
                 continue

@@ -48,11 +48,10 @@ def check(context: Context) -> Iterator[Clash]:
 
 def _rehearse(files: Sequence[Binary], knowledge: Knowledge) -> None:
     for (library, owner), users in linked_registries(files).items():
-        assert library.registry
         _registered(knowledge, library, [owner, *users])
         for code in filter(None, map(knowledge.startup, (owner, *users))):
             code.has_opaque_calls()
-            code.is_cut_short(library.registry)
+            code.is_cut_short()
     rehearse_types(files, knowledge)
 
 

@@ -37,7 +37,7 @@ class CallGraph:
         self.pointers = Pointers(elf)
         self._contents = elf.contents
         self._image = elf.contents.image
-        self.is_cut_short = False  # whether `callers_below` has run out of its budget
+        self.is_cut_short = False  # whether `callers_below` has left code unread
         self.target = functools.cache(self._target)
         self.slot_target = functools.cache(self._slot_target)
 
@@ -83,16 +83,12 @@ class CallGraph:
         through_slots = map(self.slot_target, self.machine.called_slots(code, function))
         return filter(None, itertools.chain(direct, through_slots))
 
-    def callers_below(
-        self, roots: Iterable[int], most_depth: int | None = MOST_DEPTH
-    ) -> dict[Callee, list[int]]:
+    def callers_below(self, roots: Iterable[int]) -> dict[Callee, list[int]]:
         """The callers of all that `roots` reach, nearest and shortest functions first."""
         level = sorted(set(roots))
         callers: dict[Callee, list[int]] = {root: [] for root in level}
         budget = MOST_CODE_BYTES
-        for depth in itertools.islice(itertools.count(), most_depth):
-            if not level:
-                break
+        for depth in range(MOST_DEPTH):
             following = []
             level.sort(key=lambda start: self.pointers.function_around(start).stop - start)
             for function in level:
@@ -109,6 +105,7 @@ class CallGraph:
                     if isinstance(callee, int):
                         following.append(callee)
             level = following
+        self.is_cut_short |= bool(level)
         return callers
 
     def symbols_called(self, function: int) -> set[str]:
