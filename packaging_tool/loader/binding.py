@@ -91,7 +91,9 @@ class Binder:
         if not self.musl:
             names = names - has.hidden - wants.hidden - wants.protected
         if has.versioned:
-            names = self._of_a_fitting_version(file, provider, list(names))
+            doubtful = common(names, wants.imports) if _version_alike(file, provider) else names
+            fitting = self._of_a_fitting_version(file, provider, list(doubtful))
+            names = names - (doubtful - fitting)
         names.update(filter(wants.refers_to, has.stubs - wants.only_called))
         return frozenset(names)
 
@@ -126,6 +128,15 @@ class Binder:
         unique = {name: owner for name, owner in later.unique.items() if name not in first}
         unique |= dict.fromkeys(() if self.musl else shared, provider)
         return Bindings(file, foreign, unresolved, unique)
+
+
+def _version_alike(file: Binary, provider: Binary) -> bool:
+    """Whether no version keeps `provider` from standing in for one of the file's definitions."""
+    if not file.elf.contents or not provider.elf.contents:
+        return False
+    if file.symbols.copied or provider.symbols.copied or provider.symbols.other_versions:
+        return False
+    return len(file.elf.defined_versions | provider.elf.defined_versions) == 1
 
 
 def _unbound(file: Binary) -> Bindings:
