@@ -76,13 +76,8 @@ class Syntax:
         if not self.is_deferred(node):
             return "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
         if node.lineno not in self._codes:
-            code = self._deferred[node.lineno]
-            self._codes[node.lineno] = code if self._reads_docstrings else _without_docstring(code)
+            self._codes[node.lineno] = _without_docstring(self._deferred[node.lineno])
         return self._codes[node.lineno]
-
-    @functools.cached_property
-    def _reads_docstrings(self) -> bool:
-        return "__doc__" in self.text and "exec" in self.text
 
     @functools.cached_property
     def _lines(self) -> list[str]:
