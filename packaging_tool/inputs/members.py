@@ -2,10 +2,13 @@
 
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 
 from isal import igzip_lib, isal_zlib
+
+from ..errors import InputError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _FIRST_READ = 400  # holds any deflate block's code tables, and so yields the first bytes
@@ -16,6 +19,14 @@ _ENCRYPTED = 1
 
 class CorruptMemberError(Exception):
     """Raised without the wheel's name; whoever knows the name adds it."""
+
+
+@contextmanager
+def naming_a_corrupt(member: ZipInfo, wheel: str) -> Iterator[None]:
+    try:
+        yield
+    except CorruptMemberError as error:
+        raise InputError(f"{wheel}: corrupt member {member.filename}: {error}") from error
 
 
 def chunks(file: BinaryIO, member: ZipInfo, first: int = _MOST_PER_CHUNK) -> Iterator[bytes]:

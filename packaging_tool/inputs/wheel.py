@@ -7,7 +7,6 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +14,7 @@ from ..elf.file import mapped_length, read_elf
 from ..elf.header import HEADER_BYTES, MAGIC
 from ..errors import InputError
 from ..tracing import span
-from .members import CorruptMemberError, chunks, verified
+from .members import chunks, naming_a_corrupt, verified
 from .model import (
     LIBRARY_NAME,
     MOST_FILE_BYTES,
@@ -120,7 +119,7 @@ def read_member(
     Its source is kept in memory only if it `holds`.
     """
     name = member.filename
-    with _inflating(wheel, member):
+    with naming_a_corrupt(member, wheel.label):
         if is_python(location := installed_name(name)[1]):
             held = b"".join(verified(chunks(file, member), member)) if holds else None
             again = functools.partial(_read_again, wheel, member)
@@ -143,21 +142,21 @@ def read_member(
 
 def extract(wheel: Input, member: zipfile.ZipInfo, target: Path) -> None:
     assert wheel.wheel
-    with _inflating(wheel, member), wheel.wheel.open("rb") as file, target.open("wb") as copy:
+    with (
+        naming_a_corrupt(member, wheel.label),
+        wheel.wheel.open("rb") as file,
+        target.open("wb") as copy,
+    ):
         copy.writelines(verified(chunks(file, member), member))
-
-
-@contextmanager
-def _inflating(wheel: Input, member: zipfile.ZipInfo) -> Iterator[None]:
-    try:
-        yield
-    except CorruptMemberError as error:
-        raise InputError(f"{wheel.label}: corrupt member {member.filename}: {error}") from error
 
 
 def _read_again(wheel: Input, member: zipfile.ZipInfo) -> bytes:
     assert wheel.wheel
-    with reading(wheel.label), _inflating(wheel, member), wheel.wheel.open("rb") as file:
+    with (
+        reading(wheel.label),
+        naming_a_corrupt(member, wheel.label),
+        wheel.wheel.open("rb") as file,
+    ):
         return b"".join(verified(chunks(file, member), member))
 
 

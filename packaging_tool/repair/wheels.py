@@ -16,7 +16,7 @@ from typing import IO, BinaryIO, NamedTuple
 from isal import isal_zlib
 
 from ..errors import InputError
-from ..inputs.members import CorruptMemberError, chunks, stored_bytes, verified
+from ..inputs.members import chunks, naming_a_corrupt, stored_bytes, verified
 from ..inputs.model import Progress
 from ..inputs.wheel import installed_name
 
@@ -54,7 +54,7 @@ def copy_wheel(
                 elif replacement := replacements.get(location):
                     _add_file(new, member, replacement)
                 else:
-                    with _naming(source, member):
+                    with naming_a_corrupt(member, str(source)):
                         _copy_member(old, new, member)
             files = (entry for entry in new.infolist() if not entry.is_dir())
             pairs = zip(files, hashes, strict=True)
@@ -79,11 +79,11 @@ def _hashing(
 
     def hash_of(location: str) -> str:
         member, digest = members[location], hashlib.sha256()
-        with _naming(source, member):
-            replacement = replacements.get(location)
-            content = (
-                _blocks(replacement.path) if replacement else verified(chunks(old, member), member)
-            )
+        if location in replacements:
+            content = _blocks(replacements[location].path)
+        else:
+            content = verified(chunks(old, member), member)
+        with naming_a_corrupt(member, str(source)):
             for chunk in content:
                 digest.update(chunk)
         return "sha256=" + base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
@@ -93,14 +93,6 @@ def _hashing(
             yield pool.map(hash_of, [at for at, one in members.items() if not one.is_dir()])
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def _naming(source: Path, member: zipfile.ZipInfo) -> Iterator[None]:
-    try:
-        yield
-    except CorruptMemberError as error:
-        raise InputError(f"{source}: corrupt member {member.filename}: {error}") from error
 
 
 def _copy_member(old: BinaryIO, new: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
