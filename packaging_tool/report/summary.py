@@ -31,6 +31,22 @@ def checked(report: Report) -> str:
     return text
 
 
+def not_modelled(report: Report) -> str:
+    """The limits of the model, at which no finding points."""
+    parts = [
+        "inline code whose meaning differs between builds",
+        "objects passed between hidden copies",
+        "registrations made through function pointers, after start-up or under a computed name",
+    ]
+    if not report.processes:
+        parts += [
+            "clashes that take three imports",
+            "libraries that Python has loaded already",
+            "LD_PRELOAD, dlclose and changes to sys.path",
+        ]
+    return f"Not modelled: {'; '.join(parts)}."
+
+
 def without_elf(report: Report) -> list[str]:
     """Pure Python is not worth a line, unless there is nothing else."""
     if any(item.elf_files for item in report.checked):

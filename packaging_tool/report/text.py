@@ -34,6 +34,8 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
         lines += [*map(line, _table(report)), ""]
     lines += map(line, processes.listing(report, verbose))
     lines += map(line, summary.without_elf(report))
+    if verbose and any(item.elf_files for item in report.checked):
+        lines += _wrapped(summary.not_modelled(report), width)
     if report.findings or any(item.elf_files for item in report.checked):
         hint = " Use --verbose to see notes." if len(shown) < len(report.findings) else ""
         lines += _wrapped(summary.checked(report) + hint, width)

@@ -60,3 +60,8 @@ def test_names_from_a_wheel_stay_text(mixing, form):
     if form == "markdown":
         assert "```mermaid" in output
         assert not re.search(r'<img|\]\(|`"|@me', output)
+
+
+def test_a_verbose_pass_says_what_is_not_modelled(mixing):
+    result = check(mixing.wheel("right"), "--verbose")
+    assert (result.returncode, "Not modelled: " in result.stdout) == (0, True)
