@@ -118,9 +118,9 @@ def read_member(
 
     Its source is kept in memory only if it `holds`.
     """
-    name = member.filename
+    shown, location = installed_name(member.filename)
     with naming_a_corrupt(member, wheel.label):
-        if is_python(location := installed_name(name)[1]):
+        if is_python(location):
             held = b"".join(verified(chunks(file, member), member)) if holds else None
             again = functools.partial(_read_again, wheel, member)
             wheel.sources[location] = Source(member.file_size, again, held)
@@ -130,11 +130,10 @@ def read_member(
         stream = itertools.chain([head], stream)
         if head.startswith(MAGIC):
             path = scratch / f"{id(wheel):x}-{member.header_offset:x}"
-            shown = installed_name(name)[0]
             with reading(f"{wheel.label}: {shown}"), span("inflate", file=shown):
                 _write_what_is_needed(member, stream, path, whole)
             return path
-        if LIBRARY_NAME.search(name):
+        if LIBRARY_NAME.search(member.filename):
             for _ in verified(stream, member):  # which tells a linker script from a damaged library
                 pass
     return None

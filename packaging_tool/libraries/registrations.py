@@ -39,11 +39,6 @@ class Registration(NamedTuple):
     part_of: str = ""  # the registered name that it comes with, as a message does with its file
 
 
-def _about_values(registry: Registry) -> list[str]:
-    """The call that adds a value, and those that finish the entry that it belongs to."""
-    return [registry.values_call, *registry.steps[:2]] if registry.values_call else []
-
-
 def _remembered(
     question: Callable[Concatenate["StartupCode", _Arguments], _Answer],
 ) -> Callable[Concatenate["StartupCode", _Arguments], _Answer]:
@@ -195,9 +190,8 @@ class StartupCode:
         naming = self._naming_calls(registry)
         valuing = self._functions(registry.values_call, registry)
         has_values = not self._callers.keys().isdisjoint(valuing)
-        finishing = (
-            self._functions("|".join(_about_values(registry)[1:]), registry) if has_values else {}
-        )
+        # The calls that finish the entry that a value belongs to.
+        finishing = self._functions("|".join(registry.steps[:2]), registry) if has_values else {}
         leading = self._leading_to([*naming, *valuing, *finishing])
         found: list[Registration] = []
         is_named = False

@@ -7,7 +7,7 @@ from ..elf.symbols import GLOBAL, TLS, Symbol
 from ..facts import Fact
 from ..findings import Severity
 from ..inputs.model import Binary, Role, without_hashes
-from ..libraries.catalogue import compiled, is_allocator, library_of
+from ..libraries.catalogue import is_allocator, library_of, matching
 from ..libraries.routes import Hop
 from ..loader.process import LoadedObject
 from ..scenarios.scenario import Scenario
@@ -138,7 +138,7 @@ def _is_state(file: Binary, symbol: Symbol) -> bool:
 def _fragile_template(context: Context, scenario: Scenario, mix: Interposition) -> Clash | None:
     """Inline code is harmless, unless its layout changes with the compiler."""
     for part, pattern in mix.library.fragile.items() if mix.library else ():
-        names = frozenset(filter(compiled(pattern).match, mix.inline))
+        names = frozenset(matching(pattern, mix.inline))
         if names and context.are_different_builds(mix.expected, mix.interposer, mix.library, []):
             narrowed, severity = replace(mix, inline=names), _unless_uncertain(scenario)
             clash = _clash(context, scenario, narrowed, severity, "fragile", part)

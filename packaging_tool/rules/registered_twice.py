@@ -93,7 +93,9 @@ def _judge(
     registry = library.registry
     assert registry
     first, second = scenario.in_load_order(tuple(sides))
-    names = _colliding_names(context, scenario, library, sides)
+    names = _colliding_names(
+        context, scenario, library, {first: sides[first], second: sides[second]}
+    )
     if names:
         severity = Severity.ERROR
         problem = Fact(
@@ -164,15 +166,14 @@ def _advice(
 
 
 def _colliding_names(
-    context: Context, scenario: Scenario, library: Library, pair: _Registered
+    context: Context, scenario: Scenario, library: Library, in_load_order: _Registered
 ) -> list[str] | None:
     """In the order in which the second file registers them. None if the code cannot be read."""
     registry, process = library.registry, scenario.process
     assert registry
-    first, second = scenario.in_load_order(tuple(pair))
+    first, second = in_load_order
     sides = []
-    for file in (first, second):
-        registrations = pair[file]
+    for file, registrations in in_load_order.items():
         if registrations is None:
             return None
         sides.append(
