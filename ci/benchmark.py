@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging_tool.links.graph import LinkGraph
+from packaging_tool.inputs.build_trees.graph import LinkGraph
 
 ROOT = Path(__file__).parents[1]
 SCRIPT = (

@@ -1,4 +1,4 @@
-"""Write packaging_tool/libraries/derived/*.json from this machine's libraries.
+"""Write packaging_tool/known/derived/*.json from this machine's libraries.
 
 Run on x86-64 Debian 12, with musl:
 `python ci/derive_system_libraries.py /usr/lib/x86_64-linux-gnu`.
@@ -12,10 +12,10 @@ from pathlib import Path
 from packaging_tool.elf.code.calls import CallGraph
 from packaging_tool.elf.file import ElfFile, read_elf
 from packaging_tool.elf.symbols import TLS
-from packaging_tool.libraries.catalogue import stateful_part, system_use
-from packaging_tool.libraries.system import C_LIBRARY, MUSL, is_c_library
+from packaging_tool.known.catalogue import stateful_part, system_use
+from packaging_tool.known.system import C_LIBRARY, MUSL, is_c_library
 
-OUTPUT = Path(__file__).parents[1] / "packaging_tool/libraries/derived"
+OUTPUT = Path(__file__).parents[1] / "packaging_tool/known/derived"
 LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1", "libexpat.so.1")
 
 

@@ -5,17 +5,17 @@ The names in `__all__` are the whole public API.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .auditing import audit
-    from .errors import PackagingToolError
-    from .findings import Copy, Finding, Report, Severity
-    from .steps import Import, Load
+    from .auditing.audit import audit
+    from .base.errors import PackagingToolError
+    from .base.findings import Copy, Finding, Report, Severity
+    from .base.steps import Import, Load
 
 __all__ = ["Copy", "Finding", "Import", "Load", "PackagingToolError", "Report", "Severity", "audit"]
 _HOMES = {
-    "audit": "auditing",
-    "PackagingToolError": "errors",
-    "Import": "steps",
-    "Load": "steps",
+    "audit": "auditing.audit",
+    "PackagingToolError": "base.errors",
+    "Import": "base.steps",
+    "Load": "base.steps",
 }
 
 
@@ -25,4 +25,4 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from importlib import import_module
 
-    return getattr(import_module(f".{_HOMES.get(name, 'findings')}", __name__), name)
+    return getattr(import_module(f".{_HOMES.get(name, 'base.findings')}", __name__), name)

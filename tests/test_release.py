@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from tests.builder.projects import CONFIG, COUNT, small_project
+from tests.commands.build.projects import CONFIG, COUNT, small_project
 from tests.kit import ROOT, SCRIPTS, run, succeed
 
 PIP = (sys.executable, "-m", "pip")
@@ -18,8 +18,10 @@ WITH_SCRIPTS = os.environ | {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     path = tmp_path_factory.mktemp("checkout") / "repository"
-    skipped = shutil.ignore_patterns(".git", ".venv", "build", "wheels", "*.egg-info", "*cache*")
-    shutil.copytree(ROOT, path, ignore=skipped)
+    for name in succeed("git", "ls-files", "-coz", "--exclude-standard", cwd=ROOT).split("\0")[:-1]:
+        if (ROOT / name).exists():
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, path / name)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
         succeed("git", *command, cwd=path)

@@ -3,16 +3,17 @@
 import argparse
 import itertools
 
-from ..elf.names import demangled
-from ..findings import Binding
-from ..inputs.environments import environments
-from ..inputs.reader import open_inputs
-from ..judging import simulators
-from ..report.escaping import as_json, line
-from ..report.json import SCHEMA, binding_row
-from ..report.wording import count
-from ..scenarios.inferred import inferred
-from ..scenarios.stated import check_sequence, stated
+from packaging_tool.auditing.judging import simulators
+from packaging_tool.base.findings import Binding
+from packaging_tool.base.wording import count, demangled
+from packaging_tool.inputs.environments import environments
+from packaging_tool.inputs.reader import open_inputs
+from packaging_tool.model.scenarios.inferred import inferred
+from packaging_tool.model.scenarios.simulator import ALL_IMPORTS
+from packaging_tool.model.scenarios.stated import check_sequence, stated
+from packaging_tool.report.escaping import as_json, line
+from packaging_tool.report.json import SCHEMA, binding_row
+
 from . import options, output
 
 
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     sequence = arguments.sequence or ()
     with options.progress_bar() as progress, open_inputs(arguments.paths, (), progress) as inputs:
-        installations = [one.following(None) for one in simulators(environments(inputs))]
+        installations = [one.following(ALL_IMPORTS) for one in simulators(environments(inputs))]
         check_sequence(installations, sequence)
         views = [
             stated(one, sequence, programs=False) if sequence else inferred(one, every_overlap=True)

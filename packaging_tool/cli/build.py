@@ -4,9 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..builder.build import build
-from ..builder.config import FAIL_ON, load_project
-from ..report.build import outcome_text, statistics_text
+from packaging_tool.commands.build.build import build
+from packaging_tool.commands.build.config import FAIL_ON, load_project
+from packaging_tool.commands.build.outcome import outcome_text, statistics_text
+
 from . import options, output
 
 

@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from ..atomic import write_text
-from ..auditing import Request, run_audit
-from ..findings import Severity
-from ..gate.baseline import read_baseline, write_baseline
-from ..gate.policy import apply_policy, through_gate
-from ..gate.settings import FORMATS
-from ..scratch import private_folder
+from packaging_tool.auditing.audit import Request, run_audit
+from packaging_tool.auditing.baseline import read_baseline, write_baseline
+from packaging_tool.auditing.policy import apply_policy, through_gate
+from packaging_tool.auditing.settings import FORMATS
+from packaging_tool.base.atomic import write_text
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.scratch import private_folder
+
 from . import options, output
 
 
@@ -77,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
         stack.enter_context(options.traced(arguments.trace))
         confirm = None
         if arguments.confirm:
-            from ..confirm import Confirmer
+            from packaging_tool.commands.confirm import Confirmer
 
             scratch = stack.enter_context(private_folder())
             confirm = Confirmer(scratch, arguments.python, arguments.timeout).confirm

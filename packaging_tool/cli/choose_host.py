@@ -4,11 +4,12 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import ConfigError
-from ..hosts.choice import choose_host
-from ..hosts.targets import find_target, installed_part
-from ..links.trees import build_trees, is_build_tree
-from ..report import hosts
+from packaging_tool.base.errors import ConfigError
+from packaging_tool.commands.choose_host.choice import choose_host
+from packaging_tool.commands.choose_host.outcome import choice_json, choice_text
+from packaging_tool.commands.choose_host.targets import find_target, installed_part
+from packaging_tool.inputs.build_trees.finding import build_trees, is_build_tree
+
 from . import options, output
 
 
@@ -51,5 +52,5 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if host := choice.host:
         choice = replace(choice, line="  ".join(target.line_for(host) for target in targets))
-    output.show(hosts.as_data(choice) if arguments.format == "json" else hosts.as_text(choice))
+    output.show(choice_json(choice) if arguments.format == "json" else choice_text(choice))
     return int(choice.host is None)

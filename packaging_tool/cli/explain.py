@@ -2,9 +2,10 @@
 
 import argparse
 
-from ..errors import ConfigError
-from ..rules import RULE_NAMES, explanation
-from ..tables import unknown
+from packaging_tool.base.errors import ConfigError
+from packaging_tool.base.tables import unknown
+from packaging_tool.rules import RULE_NAMES, explanation
+
 from . import output
 
 

@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
-from ..errors import ConfigError
-from ..findings import Severity
-from ..repair.fixing import Request, fix
-from ..report.escaping import line
-from ..report.repair import as_text
+from packaging_tool.base.errors import ConfigError
+from packaging_tool.base.findings import Severity
+from packaging_tool.commands.fix.fixing import Request, fix
+from packaging_tool.commands.fix.outcome import as_text
+from packaging_tool.report.escaping import line
+
 from . import options, output
 
 

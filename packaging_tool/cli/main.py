@@ -11,10 +11,10 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..errors import PackagingToolError
-from ..report.escaping import printable
-from ..scratch import sweep
-from ..signals import unwind_on_signals
+from packaging_tool.base.errors import PackagingToolError
+from packaging_tool.base.scratch import sweep
+from packaging_tool.base.signals import unwind_on_signals
+from packaging_tool.report.escaping import printable
 
 _COMMANDS = {
     "check": "predict clashes in wheels, folders or libraries",
@@ -102,7 +102,8 @@ class _LogHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record)
-        for row in text.splitlines() if record.exc_info else [text]:
+        rows = text.splitlines() if record.exc_info else [text]
+        for row in rows:
             _say(f"debug: {printable(row)}")
 
 

@@ -10,12 +10,12 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from .. import tracing
-from ..errors import ConfigError
-from ..findings import Severity
-from ..gate.settings import FORMATS, Settings, load_settings
-from ..inputs.model import Progress
-from ..steps import Import, Load, parse_load
+from packaging_tool.auditing.settings import FORMATS, Settings, load_settings
+from packaging_tool.base import tracing
+from packaging_tool.base.errors import ConfigError
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.steps import Import, Load, parse_load
+from packaging_tool.inputs.model import Progress
 
 _QUIET_SECONDS = 0.4  # a job that ends sooner shows no bar, and does not pay for importing one
 

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-from ..atomic import check_replaceable
-from ..elf.header import MAGIC
-from ..errors import ConfigError, PackagingToolError
-from ..findings import Report
-from ..inputs.model import is_python, real_path
-from ..inputs.prefixes import folders_of_interpreter
-from ..report import text
+from packaging_tool.base.atomic import check_replaceable
+from packaging_tool.base.errors import ConfigError, PackagingToolError
+from packaging_tool.base.findings import Report
+from packaging_tool.elf.header import MAGIC
+from packaging_tool.inputs.model import is_python, real_path
+from packaging_tool.inputs.prefixes import folders_of_interpreter
+from packaging_tool.report import text
 
 
 def refuse_overwriting(inputs: Iterable[str | Path | None], outputs: Iterable[Path | None]) -> None:

@@ -4,11 +4,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from ..atomic import write_text
-from ..findings import Severity
-from ..gate.baseline import read_baseline
-from ..gate.policy import through_gate
-from ..recording.explaining import explain_run
+from packaging_tool.auditing.baseline import read_baseline
+from packaging_tool.auditing.policy import through_gate
+from packaging_tool.base.atomic import write_text
+from packaging_tool.base.findings import Severity
+from packaging_tool.commands.run.explaining import explain_run
+
 from . import options, output
 
 

@@ -3,9 +3,11 @@
 import struct
 from collections.abc import Iterator
 
-from .hashed import HashTable
+from packaging_tool.base import limits
+
 from .header import MalformedElfError, fields_of
 from .image import Image
+from .names import HashTable
 
 _TAG_NUMBERS = {
     "DT_NEEDED": 1,
@@ -43,8 +45,6 @@ _TAG_NUMBERS = {
 }
 _BASE_VERSION = 1  # VER_FLG_BASE: names the file itself, and versions no symbol
 _WEAK_VERSION = 2
-_MOST_TAGS = 1 << 16
-_MOST_VERSIONS = 1 << 10
 
 
 class Dynamic:
@@ -55,7 +55,9 @@ class Dynamic:
         self._values: dict[int, list[int]] = {}
         if segment := image.segment("PT_DYNAMIC"):
             entry = struct.Struct(image.header.order + 2 * image.header.word)
-            count = min(segment.file_size // entry.size, _MOST_TAGS)
+            count = segment.file_size // entry.size
+            if count > limits.DYNAMIC_ENTRIES:
+                raise MalformedElfError(f"it has over {limits.DYNAMIC_ENTRIES:,} dynamic entries")
             for tag, value in entry.iter_unpack(image.table(segment.address, count * entry.size)):
                 if not tag:
                     break
@@ -127,12 +129,15 @@ class Dynamic:
 
     def _chain(self, layout: str, address: int) -> Iterator[tuple[int, list[int]]]:
         """The last field of each row is the distance to the next."""
-        for _ in range(_MOST_VERSIONS if address else 0):
+        if not address:
+            return
+        for _ in range(limits.DYNAMIC_ENTRIES):
             *fields, distance = self._version_row(layout, address)
             yield address, fields
             if not distance:
                 return
             address += distance
+        raise MalformedElfError(f"it has over {limits.DYNAMIC_ENTRIES:,} symbol versions")
 
     def _version_row(self, layout: str, address: int) -> tuple[int, ...]:
         image = self.image

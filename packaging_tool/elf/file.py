@@ -2,10 +2,9 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..records import record
 from .dynamic import Dynamic
 from .header import HEADER_BYTES, Header, MalformedElfError, read_header
 from .image import PAGE, Image
@@ -19,7 +18,7 @@ _DEVICE_MACHINES = {"EM_CUDA", "EM_INTEL205", "EM_INTELGT", "EM_AMDGPU", "EM_BPF
 _TABLES = (("DT_STRTAB", "DT_STRSZ"), ("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ"))
 
 
-@record
+@dataclass(eq=False)
 class Contents:
     """Code and data, read when a rule first asks."""
 
@@ -49,7 +48,7 @@ class Contents:
         return found
 
 
-@record
+@dataclass(eq=False)
 class ElfFile:
     """What the loader reads of a file."""
 

@@ -2,11 +2,11 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InputError
-from ..records import record
+from packaging_tool.base.errors import InputError
 
 MAGIC = b"\x7fELF"
 HEADER_BYTES = 64
@@ -63,7 +63,7 @@ class Section(NamedTuple):
     link: int
 
 
-@record
+@dataclass(eq=False)
 class Header:
     """The start of an ELF file."""
 

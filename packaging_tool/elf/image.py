@@ -6,10 +6,10 @@ import mmap
 import sys
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, cast
 
-from ..records import record
 from .header import Header, MalformedElfError, Section, Segment
 
 PAGE = 4096
@@ -18,7 +18,7 @@ _OVERLAP = 256  # longer than any text we search for, so that none is lost betwe
 _NATIVE_ORDER = "<" if sys.byteorder == "little" else ">"
 
 
-@record
+@dataclass(eq=False)
 class Image:
     """An ELF file on disk, and its segments."""
 
@@ -118,7 +118,7 @@ class Image:
         with self.path.open("rb", buffering=0) as file:
             for segment in segments:
                 whole = range(segment.address, segment.address + segment.file_size)
-                for part in _subtract(whole, without):
+                for part in subtract(whole, without):
                     for start in part[::_CHUNK]:
                         file.seek(start - segment.address + segment.offset)
                         yield start, file.read(min(_CHUNK + _OVERLAP, part.stop - start))
@@ -134,7 +134,7 @@ def _mapping(image: Image) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def _subtract(whole: range, holes: tuple[range, ...]) -> Iterator[range]:
+def subtract(whole: range, holes: tuple[range, ...]) -> Iterator[range]:
     start = whole.start
     for hole in sorted(holes, key=lambda hole: hole.start):
         if hole and hole.start in whole:

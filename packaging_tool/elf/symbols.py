@@ -3,18 +3,17 @@
 import re
 import struct
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain, compress, repeat
 from mmap import mmap
 from typing import NamedTuple, Protocol
 
-from ..records import record
 from .columns import flags_of_rows, mask, rows_with, selector
 from .dynamic import Dynamic
-from .hashed import HashedNames, ReadNames, indexes_in
 from .header import MalformedElfError
 from .image import Image
+from .names import HashedNames, Names, ReadNames, common
 from .relocations import Relocations
 
 LOCAL, GLOBAL, WEAK, UNIQUE = 0, 1, 2, 10
@@ -55,14 +54,14 @@ class SymbolAt(Protocol):
         """`name` saves reading it, if the caller knows it."""
 
 
-@record
+@dataclass(eq=False)
 class Symbols:
     """What a file offers to the loader, and asks of it. Mappings give indexes for `at`."""
 
     at: SymbolAt
-    exports: Mapping[str, int]
-    imports: Mapping[str, int]
-    interposable: Mapping[str, int]  # exported, and named by the file's own relocations
+    exports: Names
+    imports: ReadNames
+    interposable: Names  # exported, and named by the file's own relocations
     unique: frozenset[str] = frozenset()
     protected: frozenset[str] = frozenset()
     hidden: frozenset[str] = frozenset()
@@ -83,15 +82,11 @@ class Symbols:
         return (self.at(index)[-2:] for index in indexes)
 
     def reference_indexes(self, names: Collection[str]) -> list[int]:
-        own = iter(indexes_in(self.interposable, [n for n in names if n not in self.imports]))
+        own = iter(self.interposable.indexes([n for n in names if n not in self.imports]))
         return [index or next(own) for index in map(self.imports.get, names)]
 
     def reference(self, name: str) -> Symbol:
         return self.at(self.imports.get(name) or self.interposable[name])
-
-    def offers(self, name: str) -> bool:
-        """Whether other files can bind to it. Repaired files still list what they hide."""
-        return name in self.exports and name not in self.hidden
 
     def refers_to(self, name: str) -> bool:
         return name in self.imports or name in self.interposable
@@ -101,28 +96,29 @@ class Symbols:
         added = dict(enumerate(symbols, 1 << 40))
         defined = {symbol.name: index for index, symbol in added.items() if symbol.defined}
         wanted = {symbol.name: index for index, symbol in added.items() if not symbol.defined}
+        imports = {**wanted, **self.imports}
         return replace(
             self,
             versions_at=None,
             at=lambda index, name="": added.get(index) or self.at(index, name),
-            exports={**defined, **self.exports},
-            interposable={**defined, **self.interposable},
-            imports={
-                name: index
-                for name, index in {**wanted, **self.imports}.items()
-                if name not in defined and name not in self.exports
-            },
+            exports=ReadNames({**defined, **self.exports}),
+            interposable=ReadNames({**defined, **self.interposable}),
+            imports=_without(imports, defined.keys() | common(imports, self.exports)),
         )
 
     def with_hidden(self, local: frozenset[str], protected: frozenset[str]) -> "Symbols":
         """The table after hiding some exports, and making others protected."""
         return replace(
             self,
-            exports={name: at for name, at in self.exports.items() if name not in local},
-            interposable={name: at for name, at in self.interposable.items() if name not in local},
+            exports=_without(self.exports, local),
+            interposable=_without(self.interposable, local),
             unique=self.unique - local - protected,
             protected=self.protected | protected,
         )
+
+
+def _without(names: Mapping[str, int], left_out: Collection[str]) -> ReadNames:
+    return ReadNames({name: index for name, index in names.items() if name not in left_out})
 
 
 class _Rows:
@@ -230,16 +226,14 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
     used = address_taken | int.from_bytes(called)
     is_used, is_address_taken = rows.flags(used), rows.flags(address_taken)
     undefined = rows.by_name(rows.selected(shared & ~defined))
-    exports: Mapping[str, int]
-    interposable: Mapping[str, int]
+    exports: Names
+    interposable: Names
     if table and len(table.chain) >= HASHED_FROM:
         exports = HashedNames(table, rows, rows.flags(exported))
         interposable = HashedNames(table, rows, rows.flags(exported & used))
     else:
-        exports = rows.by_name(rows.selected(exported))
-        interposable = {name: index for name, index in exports.items() if is_used[index]}
-        if table and table.chain:
-            exports, interposable = ReadNames(exports, table), ReadNames(interposable, table)
+        exports = ReadNames(rows.by_name(rows.selected(exported)), table)
+        interposable = ReadNames({name: at for name, at in exports.items() if is_used[at]}, table)
     several_versions: dict[str, list[int]] = {}
     if "DT_VERDEF" in dynamic and max(rows.versions, default=0) > _HIDDEN_VERSION:
         indexes = rows.selected(exported)
@@ -250,7 +244,7 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
     return Symbols(
         rows,
         exports,
-        imports={name: index for name, index in undefined.items() if is_used[index]},
+        imports=ReadNames({name: index for name, index in undefined.items() if is_used[index]}),
         interposable=interposable,
         unique=rows.named(exported & mask(rows.info, _IS_UNIQUE)),
         protected=rows.named(exported & mask(rows.other, _IS_PROTECTED)),

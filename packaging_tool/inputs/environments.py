@@ -5,21 +5,21 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from ..errors import InputError
-from ..records import record
+from packaging_tool.base import limits
+from packaging_tool.base.errors import InputError
+
 from . import tags
 from .model import Binary, Input, Role, Source
 from .prefixes import python_of
 
-MOST_COMBINATIONS = 256
 _MODULE_TAG = re.compile(r"\.(?:cpython-(3\d+t?)|pypy(3\d+))[a-z]*-[^.]*\.so$")
 
 Choice = tuple[Input, ...]
 
 
-@record
+@dataclass(eq=False)
 class Environment:
     """One installation: inputs that run together on one kind of machine."""
 
@@ -52,6 +52,8 @@ class Environment:
 
 
 def environments(inputs: list[Input]) -> list[Environment]:
+    # The order of the arguments must not even decide which of two equal examples is shown.
+    inputs = sorted(inputs, key=lambda item: (item.role is not Role.MAIN, item.label))
     found: dict[Choice, list[tags.Python]] = {}
     systems = sorted({system for item in inputs for system in tags.systems(item)})
     pythons = tags.pythons(inputs)
@@ -93,9 +95,9 @@ def _one_build_of_each(inputs: list[Input]) -> Iterator[tuple[Input, ...]]:
         others = builds.setdefault(item.distribution, [])
         if not others or others[0].role is item.role:  # a main wheel replaces a neighbour
             others.append(item)
-    if math.prod(map(len, builds.values())) > MOST_COMBINATIONS:
+    if math.prod(map(len, builds.values())) > limits.INSTALLATIONS:
         raise InputError(
-            f"the wheels combine into more than {MOST_COMBINATIONS} installations for one "
+            f"the wheels combine into more than {limits.INSTALLATIONS} installations for one "
             "Python; pass fewer versions of each distribution"
         )
     return itertools.product(*builds.values())

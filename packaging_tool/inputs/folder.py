@@ -8,21 +8,13 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..elf.file import ElfFile, read_elf
-from ..elf.header import MAGIC
-from ..errors import InputError
-from ..tracing import span
-from .model import (
-    MOST_FILE_BYTES,
-    Binary,
-    Input,
-    Role,
-    Source,
-    Unread,
-    is_python,
-    reading,
-    real_path,
-)
+from packaging_tool.base import limits
+from packaging_tool.base.errors import InputError
+from packaging_tool.base.tracing import span
+from packaging_tool.elf.file import ElfFile, read_elf
+from packaging_tool.elf.header import MAGIC
+
+from .model import Binary, Input, Role, Source, Unread, is_python, reading, real_path
 from .owners import installed_files
 from .prefixes import site_packages_of
 
@@ -37,8 +29,8 @@ def read_file(path: Path, label: str) -> ElfFile | None:
             if file.read(len(MAGIC)) != MAGIC:
                 return None
         size = path.stat().st_size
-        if size > MOST_FILE_BYTES:
-            raise InputError(f"{label}: larger than the limit of {MOST_FILE_BYTES >> 30} GiB")
+        if size > limits.FILE_BYTES:
+            raise InputError(f"{label}: larger than the limit of {limits.FILE_BYTES >> 30} GiB")
         with span("read-symbols", file=label):
             return read_elf(path, size)
 
@@ -56,7 +48,10 @@ def read_loose(paths: list[Path], role: Role) -> Input:
             location = f"<loose>{real.parent.as_posix()}/<>/{path.name}"
             loose.binaries.append(Binary(str(path), location, elf, loose, loose.distribution, real))
         else:
-            loose.unread.append(Unread("not-loadable", str(path)))
+            problem = "is not an ELF library or program, so it is left out"
+            loose.unread.append(
+                Unread(str(path), problem, "none needed; to audit an sdist, build its wheels")
+            )
     return loose
 
 
@@ -84,7 +79,7 @@ def read_folder(path: Path, role: Role) -> tuple[Input, list[Path]]:
         if owner and owner.is_wheel:
             folder.owners[location] = owner.name
         if not os.access(file, os.R_OK):
-            folder.unread.append(Unread("unreadable", str(path / name), may_hide_an_error=True))
+            folder.unread.append(_unreadable(path / name))
         elif name.endswith((".whl", ".zip")):
             archives += [] if owner else [path / name]  # an installed one is some package's data
         elif is_python(location) and name.startswith(below_site):
@@ -115,7 +110,7 @@ def _walk(root: Path, shown: Path, into: Input) -> Iterator[tuple[str, Path, os.
         except PermissionError:
             if not prefix:
                 raise
-            into.unread.append(Unread("unreadable", str(shown / prefix), may_hide_an_error=True))
+            into.unread.append(_unreadable(shown / prefix))
             continue
         if {"build.ninja", "probe", "site"} <= set(names):
             names.remove("probe")  # our own builder's trial link
@@ -125,8 +120,7 @@ def _walk(root: Path, shown: Path, into: Input) -> Iterator[tuple[str, Path, os.
                 status = path.stat()
             except OSError as error:
                 if error.errno not in (errno.ENOENT, errno.ELOOP):  # broken and circular links
-                    where = str(shown / prefix / name)
-                    into.unread.append(Unread("unreadable", where, may_hide_an_error=True))
+                    into.unread.append(_unreadable(shown / prefix / name))
                 continue
             if stat.S_ISREG(status.st_mode):
                 yield prefix + name, path, status
@@ -142,3 +136,8 @@ def _walk(root: Path, shown: Path, into: Input) -> Iterator[tuple[str, Path, os.
 def _read_source(path: Path) -> bytes:
     with reading(str(path)):
         return path.read_bytes()
+
+
+def _unreadable(path: Path) -> Unread:
+    fix = "make it readable, or run as a user who can read it"
+    return Unread(str(path), "cannot be read, so it is left out", fix, may_hide_an_error=True)

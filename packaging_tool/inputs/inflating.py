@@ -5,7 +5,6 @@ import queue
 import threading
 import zipfile
 from collections import deque
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -13,9 +12,9 @@ from typing import BinaryIO
 from .model import Input, Progress, is_python
 from .wheel import add_binary, read_member
 
-_MOST_THREADS = 4  # one thread parses all that they inflate, so more gain nothing
+_USEFUL_THREADS = 4  # one thread parses all that they inflate, so more gain nothing
 _BUFFER = 1 << 16
-_MOST_HELD_SOURCE = 60 << 20  # bytes; the rest is inflated whenever it is needed
+_HELD_SOURCE_BYTES = 60 << 20  # bytes; the rest is inflated whenever it is needed
 
 Member = tuple[Input, zipfile.ZipInfo]
 _Inflated = tuple[Input, zipfile.ZipInfo, Path | None]
@@ -34,13 +33,12 @@ class MemberReader:
         self._large = deque(sorted(large, key=lambda pair: pair[1].compress_size))
         self._done, self._total = 0, sum(member.compress_size for _, member in members)
         sizes = (member.file_size for _, member in members if is_python(member.filename))
-        self._holds = sum(sizes) <= _MOST_HELD_SOURCE
+        self._holds = sum(sizes) <= _HELD_SOURCE_BYTES
         # None says that a helper has finished.
         self._from_helpers = queue.SimpleQueue[_Inflated | BaseException | None]()
 
-    def read(self, meanwhile: Iterator[object]) -> None:
-        """The steps of `meanwhile` are taken while only the helpers have something to do."""
-        count = min(os.cpu_count() or 1, _MOST_THREADS) if self._total > 1 << 20 else 1
+    def read(self) -> None:
+        count = min(os.cpu_count() or 1, _USEFUL_THREADS) if self._total > 1 << 20 else 1
         helpers = [
             threading.Thread(target=self._help, name=f"worker {number}")
             for number in range(1, count)
@@ -53,7 +51,7 @@ class MemberReader:
                 for member in self._small:
                     self._add(*self._inflate(member, files))
                 for _ in helpers:
-                    self._work_until_a_helper_ends(files, meanwhile)
+                    self._work_until_a_helper_ends(files)
                 while self._large:
                     self._add(*self._inflate(self._large.popleft(), files))
         finally:
@@ -61,14 +59,11 @@ class MemberReader:
             for helper in helpers:
                 helper.join()
 
-    def _work_until_a_helper_ends(self, files: "_Files", meanwhile: Iterator[object]) -> None:
+    def _work_until_a_helper_ends(self, files: "_Files") -> None:
         while True:
-            if self._from_helpers.empty():
-                if member := self._take(largest=False):
-                    self._add(*self._inflate(member, files))
-                    continue
-                if next(meanwhile, self) is not self:
-                    continue
+            if self._from_helpers.empty() and (member := self._take(largest=False)):
+                self._add(*self._inflate(member, files))
+                continue
             result = self._from_helpers.get()
             if result is None:
                 return

@@ -8,12 +8,12 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 
 from isal import igzip_lib, isal_zlib
 
-from ..errors import InputError
+from packaging_tool.base.errors import InputError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _FIRST_READ = 400  # holds any deflate block's code tables, and so yields the first bytes
 _READ = 1 << 20
-_MOST_PER_CHUNK = 1 << 21
+_CHUNK = 1 << 21
 _ENCRYPTED = 1
 
 
@@ -29,7 +29,7 @@ def naming_a_corrupt(member: ZipInfo, wheel: str) -> Iterator[None]:
         raise InputError(f"{wheel}: corrupt member {member.filename}: {error}") from error
 
 
-def chunks(file: BinaryIO, member: ZipInfo, first: int = _MOST_PER_CHUNK) -> Iterator[bytes]:
+def chunks(file: BinaryIO, member: ZipInfo, first: int = _CHUNK) -> Iterator[bytes]:
     """The member's bytes, with at most `first` in the first chunk. Verifies only the size."""
     size = 0
     for chunk in _decoded(file, member, first):
@@ -91,7 +91,7 @@ def _decoded(file: BinaryIO, member: ZipInfo, limit: int) -> Iterator[bytes]:
             except isal_zlib.error as error:  # type: ignore[misc]  # the stub mistypes it
                 raise CorruptMemberError("its compressed data is damaged") from error
         if chunk:
-            limit = _MOST_PER_CHUNK
+            limit = _CHUNK
             yield chunk
         elif not data:
             return

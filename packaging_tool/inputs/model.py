@@ -12,18 +12,16 @@ from typing import NamedTuple
 
 from packaging.tags import Tag
 
-from ..elf.file import ElfFile
-from ..elf.header import MalformedElfError
-from ..elf.symbols import Symbols
-from ..errors import InputError
-from ..records import record
+from packaging_tool.base import limits
+from packaging_tool.base.errors import InputError
+from packaging_tool.elf.file import ElfFile
+from packaging_tool.elf.header import MalformedElfError
+from packaging_tool.elf.symbols import Symbols
 
 # Where wheels are taken to be installed. No real path is looked up under it.
 PREFIX = "/<site>"
 SITE = f"{PREFIX}/lib/python/site-packages"
 LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
-MOST_FILE_BYTES = 16 << 30
-MOST_SOURCE_BYTES = 64 << 20
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, of how much
 
@@ -42,29 +40,23 @@ class Source:
 
     def __init__(self, size: int, load: Callable[[], bytes], held: bytes | None = None) -> None:
         self.size, self._load, self._held = size, load, held
-        self._learnt: tuple[object, bool] | None = None
 
     @property
     def is_too_large(self) -> bool:
-        return self.size > MOST_SOURCE_BYTES
+        return self.size > limits.SOURCE_BYTES
 
     def read(self) -> bytes:
         if self.is_too_large:
             return b""
         return self._load() if self._held is None else self._held
 
-    def learn(self, test: Callable[[bytes], bool]) -> bool:
-        """The result of a test of the text, which is made only once."""
-        if not self._learnt or self._learnt[0] is not test:
-            self._learnt = test, test(self.read())
-        return self._learnt[1]
-
 
 class Unread(NamedTuple):
     """Something among the inputs that was left out."""
 
-    reason: str  # the name of a phrase in the report
     name: str
+    problem: str  # a sentence, of which `name` is the subject
+    fix: str = "none needed"
     may_hide_an_error: bool = False
 
 
@@ -88,7 +80,7 @@ class Input:
     unread: list[Unread] = field(default_factory=list)
 
 
-@record
+@dataclass(eq=False)
 class Binary:
     """An ELF file, and where it comes from."""
 
@@ -101,7 +93,7 @@ class Binary:
     release: str = ""  # the distribution and version that it came with, as reports show them
 
     def __repr__(self) -> str:
-        return f"<{self.name}>"
+        return self.name
 
     @property
     def symbols(self) -> Symbols:
@@ -142,18 +134,9 @@ def is_python(name: str) -> bool:
     return name.endswith(".py") or (name.endswith(".pyc") and "__pycache__/" not in name)
 
 
-def without_hashes(name: str) -> str:
-    """A library's name before auditwheel gave it one of its own."""
-    return re.sub(r"(-[0-9a-f]{8})+(?=\.)", "", name)
-
-
 def real_path(path: Path) -> Path:
     """Unlike `Path.resolve`, this never raises for a loop of links."""
     return Path(os.path.realpath(path))
-
-
-def normalised(distribution: str) -> str:
-    return re.sub(r"[-_.]+", "-", distribution).lower()
 
 
 @contextmanager

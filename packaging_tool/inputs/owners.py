@@ -7,8 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InputError
-from .model import normalised, reading
+from packaging.utils import canonicalize_name
+
+from packaging_tool.base.errors import InputError
+
+from .model import reading
 
 
 class Owner(NamedTuple):
@@ -36,7 +39,7 @@ def installed_files(root: Path, files: Iterable[Path]) -> dict[str, Owner]:
 
 def _from_record(record: Path) -> dict[str, Owner]:
     name, _, version = record.parent.stem.partition("-")
-    owner, site = Owner(normalised(name), version, is_wheel=True), str(record.parent.parent)
+    owner, site = Owner(canonicalize_name(name), version, is_wheel=True), str(record.parent.parent)
     if not os.access(record, os.R_OK):
         return {}  # reported with the folder's other unreadable files
     with reading(str(record)), record.open(encoding="utf-8", errors="replace", newline="") as file:

@@ -2,14 +2,15 @@
 
 import os
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..elf.header import MalformedElfError
-from ..elf.image import release_mappings
-from ..errors import InputError
-from ..scratch import private_folder
+from packaging_tool.base.errors import InputError
+from packaging_tool.base.scratch import private_folder
+from packaging_tool.elf.header import MalformedElfError
+from packaging_tool.elf.image import release_mappings
+
 from .folder import read_folder, read_loose
 from .inflating import Member, MemberReader
 from .model import LIBRARY_NAME, Input, Progress, Role, Unread, reading, real_path
@@ -26,12 +27,8 @@ def open_inputs(
     neighbours: Paths = (),
     progress: Progress | None = None,
     whole: bool = False,
-    meanwhile: Callable[[list[Input]], Iterator[object]] | None = None,
 ) -> Iterator[list[Input]]:
-    """Read the inputs. `whole` also inflates what the loader never maps, such as `.symtab`.
-
-    The steps of `meanwhile` are taken for as long as the last member is still being inflated.
-    """
+    """Read the inputs. `whole` also inflates what the loader never maps, such as `.symtab`."""
     inputs: list[Input] = []
     with private_folder() as scratch, naming_corrupt_files(inputs):
         try:
@@ -43,8 +40,7 @@ def open_inputs(
                     members += [(item, member) for member in its_members]
             if not any(item.role is Role.MAIN for item in inputs):
                 raise InputError("no wheel, folder or library was given")
-            reader = MemberReader(members, scratch, progress, whole)
-            reader.read(meanwhile(inputs) if meanwhile else iter(()))
+            MemberReader(members, scratch, progress, whole).read()
             for item in inputs:
                 item.binaries.sort(key=lambda binary: binary.name)
             yield inputs
@@ -113,9 +109,9 @@ class _Opener:
             except InputError:
                 if is_meant:
                     raise
-                folder.unread.append(
-                    Unread("corrupt-archive", str(archive), archive.suffix == ".whl")
-                )
+                problem = "cannot be opened as a zip file, so it is left out"
+                fix = "pass it by itself to see why"
+                folder.unread.append(Unread(str(archive), problem, fix, archive.suffix == ".whl"))
         if folder.binaries or folder.unread or not opened:
             yield folder, []
         for item, members in opened:

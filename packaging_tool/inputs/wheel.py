@@ -10,27 +10,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from ..elf.file import mapped_length, read_elf
-from ..elf.header import HEADER_BYTES, MAGIC
-from ..errors import InputError
-from ..tracing import span
+from packaging.utils import canonicalize_name
+
+from packaging_tool.base import limits
+from packaging_tool.base.errors import InputError
+from packaging_tool.base.tracing import span
+from packaging_tool.elf.file import mapped_length, read_elf
+from packaging_tool.elf.header import HEADER_BYTES, MAGIC
+
 from .members import chunks, naming_a_corrupt, verified
-from .model import (
-    LIBRARY_NAME,
-    MOST_FILE_BYTES,
-    Binary,
-    Input,
-    Role,
-    Source,
-    Unread,
-    is_python,
-    normalised,
-    reading,
-)
+from .model import LIBRARY_NAME, Binary, Input, Role, Source, Unread, is_python, reading
 from .tags import is_for_another_loader, tags_of
 
-MOST_MEMBERS = 1_000_000
-MOST_HEADERS = 5000  # that are looked into, in case one is an ELF file
 _SMALLEST_ENTRY = 46  # bytes, in a zip's directory
 # Shorter tails are inflated anyway, which costs little and verifies the checksum.
 _TAIL_WORTH_SKIPPING = 2 << 20
@@ -44,7 +35,7 @@ def list_members(path: Path, label: str) -> list[zipfile.ZipInfo]:
     try:
         with reading(label), path.open("rb") as file:
             if _has_too_many_members(file):
-                raise InputError(f"{label}: more than {MOST_MEMBERS:,} members")
+                raise InputError(f"{label}: more than {limits.WHEEL_MEMBERS:,} members")
             with zipfile.ZipFile(file) as archive:
                 members = [member for member in archive.infolist() if member.filename[-1:] != "/"]
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError) as error:
@@ -55,8 +46,8 @@ def list_members(path: Path, label: str) -> list[zipfile.ZipInfo]:
         name = member.filename
         if (".." in name or ":" in name or name[:1] in "/\\") and _ESCAPES.search(name):
             raise InputError(f"{label}: member {name} escapes the installation folder")
-        if member.file_size > MOST_FILE_BYTES:
-            limit = MOST_FILE_BYTES >> 30
+        if member.file_size > limits.FILE_BYTES:
+            limit = limits.FILE_BYTES >> 30
             raise InputError(f"{label}: member {name} is larger than the limit of {limit} GiB")
     return members
 
@@ -65,12 +56,12 @@ def _has_too_many_members(file: BinaryIO) -> bool:
     """Asked before `zipfile` makes an object of each. The count that a zip states may be false."""
     end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
     size = end[zipfile._ECD_SIZE] if end else 0  # type: ignore[attr-defined]
-    if size <= MOST_MEMBERS * _SMALLEST_ENTRY:
+    if size <= limits.WHEEL_MEMBERS * _SMALLEST_ENTRY:
         return False
     file.seek(max(file.seek(0, os.SEEK_END) - size - (1 << 16), 0))
     blocks = iter(functools.partial(file.read, 1 << 24), b"")
     counts = itertools.accumulate(block.count(b"PK\x01\x02") for block in blocks)
-    return any(count > MOST_MEMBERS for count in counts)
+    return any(count > limits.WHEEL_MEMBERS for count in counts)
 
 
 def open_wheel(path: Path, label: str, role: Role) -> tuple[Input, list[zipfile.ZipInfo]]:
@@ -80,17 +71,20 @@ def open_wheel(path: Path, label: str, role: Role) -> tuple[Input, list[zipfile.
         label,
         role,
         wheel=path,
-        distribution=normalised(name),
+        distribution=canonicalize_name(name),
         version=rest.partition("-")[0],
         tags=tags_of(path.stem),
     )
     listed = list_members(path, label)
     if is_for_another_loader(wheel):
-        wheel.unread.append(Unread("other-platform", label))
+        problem = "is not for Linux, so it holds no ELF files that glibc or musl would load"
+        wheel.unread.append(Unread(label, problem))
         return wheel, []
     others = [one for one in listed if not _is_a_header(one.filename)]
-    if len(listed) - len(others) > MOST_HEADERS:
-        wheel.unread.append(Unread("many-headers", label))
+    if len(listed) - len(others) > limits.WHEEL_HEADERS:
+        problem = f"has over {limits.WHEEL_HEADERS:,} C and C++ headers, which are not opened"
+        fix = "none needed; to have them opened, unpack the wheel and pass the folder"
+        wheel.unread.append(Unread(label, problem, fix))
         listed = others
     # Of two members that are installed to one place, the later is what stays.
     return wheel, list({installed_name(one.filename)[1]: one for one in listed}.values())

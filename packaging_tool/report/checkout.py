@@ -4,7 +4,7 @@ import glob
 import os
 from typing import NamedTuple
 
-from ..findings import Finding
+from packaging_tool.base.findings import Finding
 
 
 class Line(NamedTuple):

@@ -1,6 +1,7 @@
 """GitHub Actions annotations. A step shows only ten of each level, so the worst come first."""
 
-from ..findings import Report, Severity
+from packaging_tool.base.findings import Report, Severity
+
 from . import processes, summary
 from .checkout import line_of
 from .escaping import line, printable

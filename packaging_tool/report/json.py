@@ -2,7 +2,8 @@
 
 from dataclasses import asdict
 
-from ..findings import Binding, Finding, Report
+from packaging_tool.base.findings import Binding, Finding, Report
+
 from .escaping import as_json
 
 SCHEMA = 1

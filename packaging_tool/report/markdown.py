@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from ..elf.names import demangled
-from ..findings import Finding, Report, Severity
+from packaging_tool.base import limits
+from packaging_tool.base.findings import Finding, Report, Severity
+from packaging_tool.base.wording import demangled, megabytes
+
 from . import processes, summary
 from .escaping import printable
-from .wording import megabytes
 
-_MOST_FILES = 12
 _LONGEST_LABEL = 100
 
 
@@ -63,7 +63,7 @@ def _label(text: str) -> str:
 
 def _picture(finding: Finding) -> Iterator[str]:
     ends = (file for binding in finding.bindings for file in (binding.source, binding.target))
-    files = list(dict.fromkeys((*finding.files, *ends)))[:_MOST_FILES]
+    files = list(dict.fromkeys((*finding.files, *ends)))[: limits.PICTURED_FILES]
     nodes = {file: f"file{number}" for number, file in enumerate(files)}
     yield "flowchart LR"
     yield f'  start(["{_label("; ".join(finding.load_order))}"])'

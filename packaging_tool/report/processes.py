@@ -3,16 +3,15 @@
 import signal
 from collections import Counter
 
-from ..findings import RecordedProcess, Report
-from .wording import count
-
-_MOST_PROGRAMS = 8
+from packaging_tool.base import limits
+from packaging_tool.base.findings import RecordedProcess, Report
+from packaging_tool.base.wording import count
 
 
 def endings(report: Report) -> list[str]:
     """A line for each process that is known to have failed."""
     failed = [one for one in report.processes if one.initialising or one.status]
-    return [_ending(one) for one in failed[:_MOST_PROGRAMS]]
+    return [_ending(one) for one in failed[: limits.SHOWN_PROGRAMS]]
 
 
 def _ending(process: RecordedProcess) -> str:
@@ -44,6 +43,6 @@ def listing(report: Report, everything: bool) -> list[str]:
         return [f"Recorded {count(len(rows), 'process')}:", *(f"  {row}" for row in rows)]
     programs = Counter(process.program for process in report.processes)
     names = [name if times == 1 else f"{name} ({times} times)" for name, times in programs.items()]
-    if len(names) > _MOST_PROGRAMS:
-        names[_MOST_PROGRAMS:] = [f"and {len(names) - _MOST_PROGRAMS:,} more"]
+    if len(names) > limits.SHOWN_PROGRAMS:
+        names[limits.SHOWN_PROGRAMS :] = [f"and {len(names) - limits.SHOWN_PROGRAMS:,} more"]
     return [f"Recorded {count(len(report.processes), 'process')}: {', '.join(names)}."]

@@ -4,8 +4,9 @@ import hashlib
 import json
 from urllib.parse import quote
 
-from ..findings import Finding, Report, stable_name
-from ..rules import explanation
+from packaging_tool.base.file_names import stable_name
+from packaging_tool.base.findings import Finding, Report
+
 from . import summary
 from .checkout import line_of
 from .escaping import as_json, printable
@@ -15,8 +16,9 @@ _MESSAGE_ESCAPES = str.maketrans({"\\": r"\\", "[": r"\[", "]": r"\]", "{": "{{"
 
 
 def render(report: Report) -> str:
-    rules = sorted({finding.rule for finding in report.findings})
-    driver = {"name": "packaging-tool", "rules": [_rule(rule) for rule in rules]}
+    pages = {finding.rule: finding._background.page for finding in report.findings}
+    rules = sorted(pages)
+    driver = {"name": "packaging-tool", "rules": [_rule(rule, pages[rule]) for rule in rules]}
     # Builds for several Pythons have one alert, and the worst of them comes first.
     alerts: dict[object, Finding] = {}
     for finding in report.findings:
@@ -31,8 +33,7 @@ def render(report: Report) -> str:
     )
 
 
-def _rule(rule: str) -> dict[str, object]:
-    page = explanation(rule)
+def _rule(rule: str, page: str) -> dict[str, object]:
     summary, description = (" ".join(part.split()) for part in page.split("\n\n")[1:3])
     return {
         "id": rule,

@@ -2,11 +2,10 @@
 
 import re
 
-from ..findings import Finding, Report, Severity
-from ..rules import incomplete_analysis
-from .wording import count
+from packaging_tool.base import limits
+from packaging_tool.base.findings import INCOMPLETE_ANALYSIS, Finding, Report, Severity
+from packaging_tool.base.wording import count
 
-_MOST_FILES = 4
 _BEFORE_PACKAGES = re.compile(r"(?<![^\s(`])[^\s(`]*/(?:site|dist)-packages/")
 
 
@@ -26,7 +25,7 @@ def checked(report: Report) -> str:
     if sources := sum(item.python_files for item in native):
         files += f" and {count(sources, 'Python file')}"
     text = f"Checked {files}{f' in {where}' if native else ''}: {', '.join(results)}."
-    if gaps := sum(finding.rule == incomplete_analysis.RULE.name for finding in report.findings):
+    if gaps := sum(finding.rule == INCOMPLETE_ANALYSIS for finding in report.findings):
         text += f" {count(gaps, 'thing')} could not be read or followed."
     return text
 
@@ -64,15 +63,16 @@ def shortened(text: str) -> str:
 def evidence(finding: Finding, everything: bool) -> tuple[list[tuple[str, str]], str]:
     """The files to show with their evidence, and a line for the rest."""
     rows = list(finding.evidence.items())
-    if everything or len(rows) <= _MOST_FILES + 1:
+    if everything or len(rows) <= limits.SHOWN_FILES + 1:
         return rows, ""
-    return rows[:_MOST_FILES], f"and {count(len(rows) - _MOST_FILES, 'more file')}"
+    return rows[: limits.SHOWN_FILES], f"and {count(len(rows) - limits.SHOWN_FILES, 'more file')}"
 
 
 def advice(finding: Finding, everything: bool = False) -> list[str]:
     """Where it came from and what to do, a line each."""
     lines = []
-    for origin in finding.origins if everything else finding.origins[:_MOST_FILES]:
+    origins = finding.origins if everything else finding.origins[: limits.SHOWN_FILES]
+    for origin in origins:
         place = f" ({origin.location})" if origin.location else ""
         lines.append(f"origin: {' -> '.join(origin.chain)}{place}")
     also = finding._background.also

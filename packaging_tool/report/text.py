@@ -3,12 +3,13 @@
 import textwrap
 from collections.abc import Iterator
 
-from ..findings import Finding, Report, Severity
+from packaging_tool.base import limits
+from packaging_tool.base.findings import Finding, Report, Severity
+from packaging_tool.base.wording import megabytes, some
+
 from . import processes, summary
 from .escaping import line
-from .wording import megabytes, some
 
-_SHORT_TABLE = 6  # copies; more would push the findings off the screen
 _COLOURS = {Severity.ERROR: 31, Severity.WARNING: 33, Severity.NOTE: 36}
 
 
@@ -29,7 +30,7 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
         for detail in (*summary.details(finding, verbose), *_whose(finding, report, verbose)):
             lines += _wrapped(f"  {detail}", width)
         lines.append("")
-    has_table = verbose or (bool(shown) and len(report.copies) <= _SHORT_TABLE)
+    has_table = verbose or (bool(shown) and len(report.copies) <= limits.SHOWN_COPIES)
     if report.copies and has_table:
         lines += [*map(line, _table(report)), ""]
     lines += map(line, processes.listing(report, verbose))

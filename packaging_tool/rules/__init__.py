@@ -1,39 +1,49 @@
-"""One module and one page for each rule: scenarios in, clashes out.
-
-The module defines `RULE`. The page is what `explain` prints, and ends with the rule's phrases.
-"""
+"""One module and one page for each rule: scenarios in, clashes out."""
 
 import functools
-import importlib
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .clash import Rule
+from . import (
+    captured_library,
+    default_domain,
+    duplicate_copy,
+    exported_copy,
+    incomplete_analysis,
+    missing_dependency,
+    missing_registration,
+    mixed_copies,
+    registered_twice,
+    shared_unique,
+    soname_clash,
+    split_registry,
+    stale_baseline,
+    undefined_symbol,
+    unknown_load_mode,
+    unused_ignore,
+)
 
-_PAGES = Path(__file__).parent / "pages"
-_PHRASES = "\n<!-- phrases\n"
-RULE_NAMES = tuple(sorted(name[:-3] for name in os.listdir(_PAGES) if name.endswith(".md")))
+# Findings of one severity are reported in this order, and the first leads those that are merged.
+RULES = (
+    registered_twice.RULE,
+    mixed_copies.RULE,
+    exported_copy.RULE,
+    default_domain.RULE,
+    duplicate_copy.RULE,
+    missing_registration.RULE,
+    split_registry.RULE,
+    shared_unique.RULE,
+    soname_clash.RULE,
+    undefined_symbol.RULE,
+    captured_library.RULE,
+    unknown_load_mode.RULE,
+    incomplete_analysis.RULE,
+    missing_dependency.RULE,
+    unused_ignore.RULE,
+    stale_baseline.RULE,
+)
+RULE_NAMES = tuple(sorted(rule.name for rule in RULES))
 
 
 @functools.cache
-def rules() -> tuple["Rule", ...]:
-    """In the order in which their findings are reported."""
-    modules = (
-        importlib.import_module(f".{name.replace('-', '_')}", __name__) for name in RULE_NAMES
-    )
-    return tuple(sorted((module.RULE for module in modules), key=lambda rule: rule.rank))
-
-
 def explanation(rule: str) -> str:
-    return _page(rule).partition(_PHRASES)[0]
-
-
-def phrases(rule: str) -> str:
-    """As TOML, for `report/` to word the rule's facts with."""
-    return _page(rule).partition(_PHRASES)[2].rpartition("-->")[0]
-
-
-def _page(rule: str) -> str:
-    return (_PAGES / f"{rule}.md").read_text(encoding="utf-8")
+    return (Path(__file__).parent / "pages" / f"{rule}.md").read_text(encoding="utf-8")

@@ -2,18 +2,26 @@
 
 import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from ..elf.hashed import common
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary, Role
-from ..libraries.catalogue import library_of, stateful_part, system_use
-from ..libraries.routes import Hop
-from ..libraries.system import system_facts
-from ..scenarios.scenario import Scenario
-from .advice import hide
-from .clash import Clash, Repair, Rule
-from .context import Context
+from packaging_tool.analysis.advice import hide
+from packaging_tool.analysis.clash import Clash, Repair, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.routes import Hop
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import count, short_symbol
+from packaging_tool.elf.names import common
+from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.known.catalogue import library_of, stateful_part, system_use
+from packaging_tool.known.system import system_facts
+from packaging_tool.model.scenarios.scenario import Scenario
+
+
+class _Mix(NamedTuple):
+    """A captured symbol through which a file works on one object with both copies."""
+
+    symbol: str
+    evidence: str
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -40,47 +48,50 @@ def _judge(
     captured: frozenset[str],
 ) -> Iterator[Clash]:
     soname = system.elf.soname
-    library, mutable = system_use(soname), captured.intersection(_facts(soname, "mutable"))
+    library = system_use(soname)
+    mutable = captured.intersection(system_facts(soname).get("mutable", ()))
     stateful = sorted(name for name in captured if stateful_part(soname, name))
 
     def clash(
-        severity: Severity, kind: str, names: list[str], where: Scenario, **more: object
+        severity: Severity,
+        where: Scenario,
+        names: list[str],
+        problem: str,
+        users: dict[Binary, str],
     ) -> Clash:
-        evidence = Fact("exports", symbol=names[0], how=where.how_loaded(interposer))
-        is_harmless = kind == "only-helpers"
+        evidence = f"exports {short_symbol(names[0])}, {where.how_loaded(interposer)}"
         return Clash(
-            severity,
-            Fact(kind, scenario=where, system=soname, interposer=interposer, **more),
-            Fact("none-needed") if is_harmless else hide(context, interposer, None),
-            {interposer: evidence},
-            (soname, interposer.distribution),
-            names,
-            library,
-            where,
-            [Hop(system, names[0], interposer)],
+            severity=severity,
+            headline=f"in {where.told(interposer, *users)}, {problem}",
+            fix=hide(context, interposer, None) if stateful or users else "none needed",
+            files={interposer: evidence} | users,
+            cause=(soname, interposer.distribution),
+            names=names,
+            library=library,
+            scenario=where,
+            hops=[Hop(system, names[0], interposer)],
         )
 
-    for user in context.files if stateful or mutable else ():
-        if user is interposer or not _may_use_both(soname, captured, mutable, user):
-            continue
-        for joint in context.scenarios.together(interposer, user):
-            if half := _half_of_each(joint, system, interposer, user, mutable):
-                error = clash(Severity.ERROR, "half-of-each", [half[1]], joint, user=user)
-                error.files[user] = half[0]
-                yield error
-                if not joint.uncertainty:
-                    break
+    if stateful or mutable:
+        users = [file for file in context.files if _may_use_both(soname, captured, mutable, file)]
+        for user in filter(lambda user: user is not interposer, users):
+            for joint in context.scenarios.together(interposer, user):
+                if half := _half_of_each(joint, system, interposer, user, mutable):
+                    problem = f"{user} uses half of {soname} and half of the copy that captured it"
+                    yield clash(
+                        Severity.ERROR, joint, [half.symbol], problem, {user: half.evidence}
+                    )
+                    if not joint.uncertainty:
+                        break
     if stateful:
-        parts = sorted({stateful_part(soname, name) for name in stateful})
+        parts = " and ".join(sorted({stateful_part(soname, name) for name in stateful}))
+        problem = f"{interposer} exports its own {parts}, so the system's {soname} calls into it"
         # With a stable ABI it takes a second user to do harm, and this order may not even happen.
         severity = Severity.NOTE if scenario.uncertainty else Severity.WARNING
-        yield clash(severity, "stateful-part", stateful, scenario, parts=parts)
+        yield clash(severity, scenario, stateful, problem, {})
     elif names := sorted(name for name in captured if library and library_of(name) is library):
-        yield clash(Severity.NOTE, "only-helpers", names, scenario, helpers=len(names))
-
-
-def _facts(soname: str, key: str) -> list[str]:
-    return list(system_facts(soname).get(key, ()))
+        problem = f"{soname} uses {count(len(names), 'stateless helper')} of {interposer}"
+        yield clash(Severity.NOTE, scenario, names, problem, {})
 
 
 def _may_use_both(
@@ -96,22 +107,21 @@ def _may_use_both(
 
 def _half_of_each(
     scenario: Scenario, system: Binary, interposer: Binary, user: Binary, mutable: frozenset[str]
-) -> tuple[Fact, str] | None:
-    """Evidence that `user` works on one object with both copies, and the captured symbol."""
+) -> _Mix | None:
     objects = scenario.process.objects
     if system not in objects:
         return None
     captured = objects[system].bindings.foreign.get(interposer, frozenset())
     used = objects[user].bindings.foreign.get(system, frozenset()) - user.symbols.copied
     if data := min(used & captured & mutable, default=None):
-        return Fact("uses-other-data", symbol=data), data
+        return _Mix(
+            data, f"uses the system's {short_symbol(data)}, which the system's code does not"
+        )
     return _forwarded_call(system.elf.soname, captured, used)
 
 
 @functools.lru_cache(maxsize=256)  # many users and scenarios ask the same
-def _forwarded_call(
-    soname: str, captured: frozenset[str], used: frozenset[str]
-) -> tuple[Fact, str] | None:
+def _forwarded_call(soname: str, captured: frozenset[str], used: frozenset[str]) -> _Mix | None:
     forwards: dict[str, list[str]] = system_facts(soname).get("forwards", {})
 
     def ends_in(name: str) -> str | None:
@@ -125,8 +135,10 @@ def _forwarded_call(
             part = stateful_part(soname, name)
             same_part = [one for one in used if stateful_part(soname, one) == part]
             if not all(map(ends_in, same_part)):
-                return Fact("forwards", symbol=name), target
+                return _Mix(
+                    target, f"calls {short_symbol(name)}, which forwards to the captured function"
+                )
     return None
 
 
-RULE = Rule("captured-library", 90, check, repair=Repair.HIDE_SYMBOLS, can_be_confirmed=True)
+RULE = Rule("captured-library", check, repair=Repair.HIDE_SYMBOLS, can_be_confirmed=True)

@@ -1,41 +1,41 @@
 """A library's Python bindings use the nanobind domain that every other such wheel does."""
 
+import itertools
 from collections.abc import Iterator
 
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary, Role
-from ..libraries.catalogue import Library, TypeRegistry, libraries
-from ..libraries.type_keys import LARGE
-from .clash import Clash, Rule
-from .context import Context
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.type_keys import LARGE
+from packaging_tool.base.findings import Severity
+from packaging_tool.elf.code.calls import can_read_code
+from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.known.catalogue import Library, TypeRegistry, libraries
 
 
 def check(context: Context) -> Iterator[Clash]:
     if context.scenarios.is_recorded:  # its neighbours are known, and judged as they were
         return
-    for (binder, key), files in context.binding_users.items():
-        assert binder.types
-        for library in libraries().values() if not key else ():
-            for file in files if library.default_domain else ():
-                if file.role is Role.MAIN and _is_in_it(context, file, library, binder.types):
-                    domain, setting = (
-                        library.default_domain["name"],
-                        library.default_domain["setting"],
-                    )
-                    yield Clash(
-                        Severity.WARNING,
-                        Fact("default-domain", library=library, binder=binder, domain=domain),
-                        Fact("set-a-domain", setting=setting),
-                        {file: Fact("uses-domain", domain=domain)},
-                        file.distribution,
-                        [domain],
-                        library,
-                    )
+    with_a_default = [library for library in libraries().values() if library.default_domain]
+    for (binder, plain_key), files in context.binding_users.items():
+        if plain_key or not binder.types:
+            continue
+        for library, file in itertools.product(with_a_default, files):
+            if file.role is Role.MAIN and _is_in_it(context, file, library, binder.types):
+                domain, setting = library.default_domain["name"], library.default_domain["setting"]
+                yield Clash(
+                    severity=Severity.WARNING,
+                    headline=f"{library}'s Python bindings use the default {binder} domain "
+                    f"'{domain}': importing them beside any other wheel that does will abort",
+                    fix=f"configure with `-D{setting}=NAME`, with a name of the project's own",
+                    files={file: f"starts its module in the domain '{domain}'"},
+                    cause=file.distribution,
+                    names=[domain],
+                    library=library,
+                )
 
 
 def _is_in_it(context: Context, file: Binary, library: Library, types: TypeRegistry) -> bool:
-    if not file.entry_points or not context.knowledge.can_read_code(file):
+    if not file.entry_points or not can_read_code(file.elf):
         return False
     name = library.default_domain["name"]
     assert file.elf.contents
@@ -46,4 +46,4 @@ def _is_in_it(context: Context, file: Binary, library: Library, types: TypeRegis
     return context.knowledge.bound_types(file).domain(types) == name
 
 
-RULE = Rule("default-domain", 35, check)
+RULE = Rule("default-domain", check)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..facts import Fact
-from ..findings import Severity
-from ..libraries.catalogue import Library
-from ..libraries.copies import LibraryCopy
-from .clash import Clash, Rule
-from .context import Context
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.copies import LibraryCopy
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import megabytes
+from packaging_tool.known.catalogue import Library
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -16,15 +16,15 @@ def check(context: Context) -> Iterator[Clash]:
         groups.setdefault(copy.library, []).append(copy)
     for library, copies in groups.items():
         if len(copies) > 1:
-            size = sum(copy.file.elf.size for copy in copies)
+            size = megabytes(sum(copy.file.elf.size for copy in copies))
             yield Clash(
-                Severity.NOTE,
-                Fact("several-copies", copies=copies, size=size, library=library),
-                Fact("could-share"),
-                {copy.file: Fact("weighs", copy=copy, size=copy.file.elf.size) for copy in copies},
-                library,
+                severity=Severity.NOTE,
+                headline=f"{len(copies):,} files, {size} together, each hold a copy of {library}",
+                fix="none needed; to save space, let them share one copy in a shared library",
+                files={copy.file: f"{copy}, {megabytes(copy.file.elf.size)}" for copy in copies},
+                cause=library,
                 library=library,
             )
 
 
-RULE = Rule("duplicate-copy", 40, check)
+RULE = Rule("duplicate-copy", check)

@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary, Role
-from ..plan.events import Certainty
-from .advice import hide
-from .clash import Clash, Repair, Rule
-from .context import Context
-
-_MOST_APART = 3  # more such files in one distribution have one cause: how its build links
+from packaging_tool.analysis.advice import hide
+from packaging_tool.analysis.clash import Clash, Repair, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.base import limits
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import count, some_symbols
+from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.model.python.events import Certainty
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -21,7 +20,9 @@ def check(context: Context) -> Iterator[Clash]:
     for clash in _each_file(context):
         groups.setdefault((next(iter(clash.files)).distribution, clash.severity), []).append(clash)
     for cause, clashes in groups.items():
-        yield from (replace(c, cause=cause) if len(clashes) > _MOST_APART else c for c in clashes)
+        if len(clashes) > limits.SHOWN_EXPORTERS:  # so many have one cause: how their build links
+            clashes = [replace(clash, cause=cause) for clash in clashes]
+        yield from clashes
     yield from _static_system_libraries(context)
 
 
@@ -30,13 +31,14 @@ def _static_system_libraries(context: Context) -> Iterator[Clash]:
         for library, users in context.knowledge.exposed_users(file):
             if names := sorted(_open_to_takeover(context, file, users)):
                 yield Clash(
-                    Severity.WARNING,
-                    Fact("exports-a-part", file=file, library=library),
-                    hide(context, file, None),
-                    {file: Fact("exports-these", names=names)},
-                    (library, file.distribution),
-                    names,
-                    library,
+                    severity=Severity.WARNING,
+                    headline=f"{file} exports part of its static {library}: it will crash once "
+                    "Python or a neighbour has loaded another copy globally",
+                    fix=hide(context, file, None),
+                    files={file: f"exports {some_symbols(names)}"},
+                    cause=(library, file.distribution),
+                    names=names,
+                    library=library,
                 )
 
 
@@ -46,17 +48,22 @@ def _each_file(context: Context) -> Iterator[Clash]:
         if not copies:
             continue
         exposing = context.scenarios.exposing(file)
-        spreads = next((one for one in exposing if one.sort_key[0] is Certainty.SURE), None)
+        spreads = next((one for one in exposing if one.certainty is Certainty.SURE), None)
         is_open = any(any(_open_to_takeover(context, file, one.internals())) for one in copies)
-        risk = "is-global" if spreads else "can-be-taken-over" if is_open else "is-bound"
-        exported = sum(len(copy.exported) for copy in copies)
-        how = spreads and spreads.how_loaded(file)
+        evidence = f"exports {count(sum(len(copy.exported) for copy in copies), 'symbol')}"
+        if spreads:
+            risk = "it is loaded globally, so any neighbour with its own copy will bind to it"
+            evidence += f", {spreads.how_loaded(file)}"
+        elif is_open:
+            risk = "any neighbour loaded globally will take over its references"
+        else:
+            risk = "its own references are bound, so only loading it globally can do harm"
         yield Clash(
-            Severity.WARNING if spreads or is_open else Severity.NOTE,
-            Fact("exports-its-copy", file=file, copies=copies, risk=Fact(risk)),
-            hide(context, file, copies[0].library, is_victim=is_open and not spreads),
-            {file: Fact("exports-so-many", exported=exported, how=how)},
-            file,
+            severity=Severity.WARNING if spreads or is_open else Severity.NOTE,
+            headline=f"{file} exports its copy of {' and '.join(map(str, copies))}: {risk}",
+            fix=hide(context, file, copies[0].library, is_victim=is_open and not spreads),
+            files={file: evidence},
+            cause=file,
             library=copies[0].library,
         )
 
@@ -68,9 +75,11 @@ def _libraries(context: Context) -> list[Binary]:
 def _open_to_takeover(context: Context, file: Binary, names: Iterable[str]) -> Iterator[str]:
     """Those of its exports for which the file would use an earlier file's definition."""
     is_musl = context.uses_musl
-    for name in names if is_musl or not file.elf.symbolic else ():
+    if file.elf.symbolic and not is_musl:
+        return
+    for name in names:
         if name in file.symbols.interposable and (is_musl or name not in file.symbols.protected):
             yield name
 
 
-RULE = Rule("exported-copy", 30, check, repair=Repair.HIDE_SYMBOLS)
+RULE = Rule("exported-copy", check, repair=Repair.HIDE_SYMBOLS)

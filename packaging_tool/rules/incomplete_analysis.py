@@ -1,138 +1,137 @@
 """Something was not read or followed, so a pass says less than it seems to."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary, Input, Role
-from ..libraries.knowledge import Knowledge
-from ..plan.modules import top_of
-from .clash import Clash, Rule
-from .context import Context
-from .split_registry import not_searched
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.base.findings import INCOMPLETE_ANALYSIS, Severity
+from packaging_tool.inputs.model import Binary, Input, Role
+from packaging_tool.known.catalogue import Library
+from packaging_tool.model.python.source.modules import top_of
 
 
 def check(context: Context) -> Iterator[Clash]:
     yield from _source(context)
     yield from _start_up_code(context)
-    yield from _whole_compilers(context)
-    variants = context.scenarios.search.passed_over
-    if files := {file: Fact("is-a-variant") for file in variants if file.role is Role.MAIN}:
-        yield Clash(Severity.NOTE, Fact("other-cpus"), Fact("load-a-variant"), files, "variants")
+    if variants := [
+        file for file in context.scenarios.search.passed_over if file.role is Role.MAIN
+    ]:
+        yield Clash(
+            severity=Severity.NOTE,
+            headline="only the best `glibc-hwcaps` build of a library is modelled",
+            fix="none needed if the builds export the same symbols; else state one with `--load`",
+            files=dict.fromkeys(variants, "is loaded on older CPUs only"),
+            cause="variants",
+        )
     if not context.scenarios.is_recorded:
         yield from _native_loads(context)
 
 
 def left_out(inputs: list[Input], installed: set[Input]) -> Iterator[Clash]:
     """What is in no installation that was judged."""
-    main = {item.distribution for item in inputs if item.role is Role.MAIN}
-    fitting = {item.distribution for item in installed}
+    judged = {item.distribution for item in inputs if item.role is Role.MAIN or item in installed}
     for item in inputs:
-        for reason, name, may_hide_an_error in item.unread:
+        for name, problem, fix, may_hide_an_error in item.unread:
             severity = Severity.WARNING if may_hide_an_error else Severity.NOTE
-            headline, fix = Fact(reason, name=name), Fact(f"{reason}-fix")
-            yield Clash(severity, headline, fix, names=[name], inputs=[item.label], cause=name)
-        is_replaced = item.distribution in main or item.distribution in fitting
-        if installed and item.binaries and not is_replaced:
-            headline, fix = Fact("fits-nothing", name=item.label), Fact("fits-nothing-fix")
+            headline = f"{name} {problem}"
             yield Clash(
-                Severity.WARNING, headline, fix, names=[item.distribution], inputs=[item.label]
+                severity=severity, headline=headline, fix=fix, names=[name], inputs=[item.label]
+            )
+        if installed and item.binaries and item.distribution not in judged:
+            yield Clash(
+                severity=Severity.WARNING,
+                headline=f"the neighbour {item.label} can be installed with none of the inputs, "
+                "so it is left out",
+                fix="download it for the inputs' Python and machine: "
+                "`pip download --only-binary=:all: --python-version X.Y --platform ...`",
+                names=[item.distribution],
+                inputs=[item.label],
             )
 
 
 def _source(context: Context) -> Iterator[Clash]:
     native = {top_of(file.location) for file in context.files}
-    for reason, location, may_load_globally in context.scenarios.plan.gaps:
+    for location, problem, may_load_globally in context.scenarios.plan.gaps:
         has_natives = top_of(location) in native or "/" not in location
-        severity = Severity.WARNING if may_load_globally and has_natives else Severity.NOTE
-        headline = Fact(reason, name=location)
-        yield Clash(severity, headline, Fact("state-or-run"), cause=location, names=[location])
+        yield Clash(
+            severity=Severity.WARNING if may_load_globally and has_natives else Severity.NOTE,
+            headline=f"{location} {problem}",
+            fix="state what it loads with `--import` and `--load`, or "
+            f"{_record(context, location)}",
+            cause=location,
+            names=[location],
+        )
 
 
 def _start_up_code(context: Context) -> Iterator[Clash]:
     """Only the files that share a registry: no verdict rests on what the others register."""
     for (library, owner), users in context.shared_registries.items():
-        assert library.registry
-        files = [owner, *users]
-        for file in files if any(one.role is Role.MAIN for one in files) else ():
-            code = context.knowledge.startup(file) if file.elf.contents else None
-            if not code:
-                reason, severity = "other-machine", Severity.NOTE
-            elif code.has_opaque_calls():
-                reason, severity = "opaque-calls", Severity.WARNING
-            elif code.is_cut_short():
-                reason, severity = "code-over-budget", Severity.NOTE
-            else:
-                continue
-            headline = Fact(reason, noun=library.registry.noun, library=library)
-            evidence = {file: Fact("shares-a-registry", owner=owner)}
-            yield Clash(
-                severity, headline, Fact("run-it"), evidence, (reason, library), (), library
-            )
+        if all(file.role is not Role.MAIN for file in (owner, *users)):
+            continue
+        for file in (owner, *users):
+            if gap := _gap_in(context, file, library):
+                yield Clash(
+                    severity=gap[0],
+                    headline=f"start-up code {gap[1]}",
+                    fix="load the files together under `packaging-tool run`",
+                    files={file: f"reaches the registry in {owner}"},
+                    cause=gap,
+                    library=library,
+                )
 
 
-def _whole_compilers(context: Context) -> Iterator[Clash]:
-    for library, file in not_searched(context):
-        if file.role is Role.MAIN and library.registry:
-            noun = library.registry.noun
-            yield Clash(
-                Severity.NOTE,
-                Fact("not-searched", library=library, noun=noun),
-                Fact("require-it", noun=noun),
-                {file: Fact("is-a-whole-compiler", library=library)},
-                ("not-searched", library),
-                library=library,
-            )
-
-
-def _openers(files: Sequence[Binary]) -> list[Binary]:
-    return [file for file in files if file.role is Role.MAIN and "dlopen" in file.symbols.imports]
-
-
-def _global_openers(files: Sequence[Binary], knowledge: Knowledge) -> dict[Binary, Binary]:
-    """Each with a file of its distribution that exports a known library."""
-
-    @functools.cache
-    def exporter_in(distribution: str) -> Binary | None:
-        own = (one for one in files if one.distribution == distribution and not one.elf.is_program)
-        copies = (copy for one in own for copy in knowledge.copies(one).values())
-        return next((copy.file for copy in copies if any(copy.internals())), None)
-
-    found = {}
-    for file in _openers(files):
-        if not file.elf.is_program and (exporter := exporter_in(file.distribution)):
-            code = knowledge.startup(file)
-            if code and code.opens_globally():
-                found[file] = exporter
-    return found
+def _gap_in(context: Context, file: Binary, library: Library) -> tuple[Severity, str] | None:
+    assert library.registry
+    code = context.knowledge.startup(file)
+    risk = f"so {library} may be given one {library.registry.noun} twice"
+    if not code:
+        return Severity.NOTE, f"is read only on x86-64 and AArch64, {risk}"
+    if code.has_opaque_calls:
+        return Severity.WARNING, f"makes its calls in a way that cannot be traced, {risk}"
+    if code.is_cut_short:
+        return Severity.NOTE, f"is too long or too deep to be read whole, {risk}"
+    if library.registry in code.unnamed:
+        return Severity.NOTE, f"registers a name that cannot be read, {risk}"
+    return None
 
 
 def _native_loads(context: Context) -> Iterator[Clash]:
-    exporters = _global_openers(context.files, context.knowledge)
-    for file in _openers(context.files):
-        fix = Fact("run-this", module=_module_of(context, file))
-        if exporter := exporters.get(file):
-            headline = Fact("opens-globally", exporter=exporter)
-            files = {file: Fact("calls-dlopen-globally")}
-            yield Clash(Severity.WARNING, headline, fix, files, ("global", file.distribution))
+    @functools.cache
+    def exporter_in(distribution: str) -> Binary | None:
+        """A library of the distribution that exports its copy of a known one."""
+        own = (copy for copy in context.copies() if copy.file.distribution == distribution)
+        exported = (copy.file for copy in own if any(copy.internals()))
+        return next((file for file in exported if not file.elf.is_program), None)
+
+    for file in context.files:
+        if file.role is not Role.MAIN or "dlopen" not in file.symbols.imports:
+            continue
+        exporter = None if file.elf.is_program else exporter_in(file.distribution)
+        code = exporter and context.knowledge.startup(file)
+        if code and code.opens_globally:
+            yield Clash(
+                severity=Severity.WARNING,
+                headline="start-up code calls `dlopen` with RTLD_GLOBAL on a file that cannot be "
+                f"known, and {exporter} would then take over any neighbour's copy of its library",
+                fix=_record(context, file.location),
+                files={file: "calls `dlopen` with RTLD_GLOBAL when it is loaded"},
+                cause=("global", file.distribution),
+            )
         else:
             yield Clash(
-                Severity.NOTE, Fact("native-loads"), fix, {file: Fact("calls-dlopen")}, "dlopen"
+                severity=Severity.NOTE,
+                headline="what native code loads with `dlopen` cannot be seen in its files",
+                fix=_record(context, file.location),
+                files={file: "calls `dlopen`"},
+                cause="dlopen",
             )
 
 
-def _module_of(context: Context, file: Binary) -> str:
+def _record(context: Context, location: str) -> str:
     index = context.scenarios.plan.index
-    return index.name(index.root_of(file.location)) or "MODULE"
+    module = index.name(index.root_of(location)) or "MODULE"
+    return f"record what it loads: `packaging-tool run -- python -c 'import {module}'`"
 
 
-RULE = Rule(
-    "incomplete-analysis",
-    105,
-    check,
-    is_about_a_name=True,
-    is_about_the_inputs=True,
-    reads_code=True,
-    rehearse=_global_openers,
-)
+RULE = Rule(INCOMPLETE_ANALYSIS, check, is_about_a_name=True, is_about_the_inputs=True)

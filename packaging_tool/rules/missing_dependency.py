@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator
 
-from ..facts import Fact
-from ..findings import Severity
-from .clash import Clash, Rule
-from .context import Context
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.base.findings import Severity
 
 
 def check(context: Context) -> Iterator[Clash]:
     for _, loaded in context.loads:
         for name in loaded.needs.missing:
-            evidence = {loaded.file: Fact("needs", name=name)}
-            headline = Fact("not-found", name=name)
-            yield Clash(Severity.NOTE, headline, Fact("pass-it"), evidence, name, [name])
+            yield Clash(
+                severity=Severity.NOTE,
+                headline=f"{name} was not found, so it is left out of the audit",
+                fix="if it comes with another wheel, pass that with `--with`",
+                files={loaded.file: f"needs {name}"},
+                cause=name,
+                names=[name],
+            )
 
 
-RULE = Rule("missing-dependency", 110, check, is_about_a_name=True)
+RULE = Rule("missing-dependency", check, is_about_a_name=True)

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ..elf.names import mangled_scope, scope_path
-from ..elf.symbols import read_link_symbols
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary, reading
-from ..libraries.catalogue import Library, libraries, matches
-from ..scenarios.scenario import Scenario
-from .clash import Clash, Rule
-from .context import Context
+from packaging_tool.analysis.clash import Clash, Rule, unanswered
+from packaging_tool.analysis.context import Context
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import some
+from packaging_tool.elf.mangling import mangled_scope, scope_path
+from packaging_tool.elf.symbols import read_link_symbols
+from packaging_tool.inputs.model import Binary, reading
+from packaging_tool.known.catalogue import Library, libraries, matches
+from packaging_tool.model.scenarios.scenario import Scenario
+
+_LINK_IT_WHOLE = "link its object, or its archive with `-Wl,--whole-archive`, into a loaded file"
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -26,26 +29,26 @@ def check(context: Context) -> Iterator[Clash]:
 
 
 def nothing_native(text: str) -> Clash:
+    problem = "is in none of the inputs: they hold no ELF file"
+    return _error(text, problem, "check that the build puts its native files into the wheel", {})
+
+
+def _error(text: str, problem: str, fix: str, files: dict[Binary, str]) -> Clash:
+    headline = f"'{text}' {problem}"
     return Clash(
-        Severity.ERROR, Fact("no-elf", text=text), Fact("ship-it"), cause=text, names=[text]
+        severity=Severity.ERROR, headline=headline, fix=fix, files=files, cause=text, names=[text]
     )
-
-
-def _action(scenario: Scenario) -> Scenario | Fact:
-    return scenario if scenario.actions else Fact("the-import")
 
 
 def _not_loaded(scenario: Scenario, text: str, holders: list[Binary]) -> Clash:
-    where = Fact("only-in", holders=holders) if holders else Fact("nowhere")
-    return Clash(
-        Severity.ERROR,
-        Fact("not-loaded", text=text, action=_action(scenario), where=where),
-        Fact("import-or-move") if holders else Fact("link-it-whole"),
-        dict.fromkeys(holders, Fact("has-it")),
-        text,
-        [text],
-        scenario=None if scenario.uncertainty else scenario,
-    )
+    problem = f"is in no file that {scenario if scenario.actions else 'the import'} loads"
+    if holders:
+        fix = "import that file from the package, or move the registration (see `choose-host`)"
+        files = dict.fromkeys(holders, "has it, but is not loaded")
+        clash = _error(text, f"{problem}: it is only in {some(holders)}", fix, files)
+    else:
+        clash = _error(text, f"{problem}: it is in none of the inputs", _LINK_IT_WHOLE, {})
+    return clash if scenario.uncertainty else replace(clash, scenario=scenario)
 
 
 def _unregistered(
@@ -63,29 +66,31 @@ def _unregistered(
     loaded = [file for file in dict.fromkeys(holders) if file in process.objects]
     users = [file for file in loaded if _looks_up(context, file, library, name)]
     active = [file for file in registrars if file in process.objects]
+    for file in loaded:
+        if file not in active and _defines(context, file, library, name) is None:
+            yield unanswered(file, f"whether '{name}' is registered, or only asked for", library)
     if not active:
         if registrars:
             yield _not_loaded(scenario, name, registrars)
         elif (
             users == loaded
             and users
-            and not any(_defines(context, f, library, name) for f in users)
+            and all(_defines(context, file, library, name) is False for file in users)
         ):
-            headline = Fact("never-registered", text=name, noun=library.registry.noun)
-            files = dict.fromkeys(users, Fact("asks-for-it"))
-            yield Clash(Severity.ERROR, headline, Fact("link-it-whole"), files, name, [name])
+            problem = "will not be found: it is asked for, but no loaded file registers it"
+            yield _error(
+                name, problem, _LINK_IT_WHOLE, dict.fromkeys(users, "has it only in a pipeline")
+            )
         return
     tables = {context.routes.owner(process, file, library) for file in active}
     for user in users or _other_readers(context, scenario, library, tables):
         table = _table_read_by(context, scenario, user, library)
-        if table and table not in tables and not _defines(context, table, library, name):
-            yield Clash(
-                Severity.ERROR,
-                Fact("other-registry", text=name, library=library, user=user),
-                Fact("link-it-into", table=table, library=library),
-                {active[0]: Fact("registers-it"), user: Fact("reads", table=table)},
+        if table and table not in tables and _defines(context, table, library, name) is False:
+            yield _error(
                 name,
-                [name],
+                f"will not be found: it registers with another copy of {library} than {user} reads",
+                f"link the registration into {table}, or have both files use one shared {library}",
+                {active[0]: "registers it", user: f"looks it up in {table}"},
             )
 
 
@@ -97,17 +102,20 @@ def _registers(context: Context, file: Binary, library: Library, name: str) -> b
     )
 
 
-def _defines(context: Context, file: Binary, library: Library, name: str) -> bool:
-    """Whether the file may hold the pass, and register it later than start-up."""
+def _defines(context: Context, file: Binary, library: Library, name: str) -> bool | None:
+    """Whether the file may hold the pass, and register it later than start-up. None if unknown."""
     assert library.registry
     code = context.knowledge.startup(file)
     whole = [address for address, is_part in _occurrences(file, name) if not is_part]
-    return any(not code or not code.is_only_looked_up(library.registry, one) for one in whole)
+    answers = {code.is_only_looked_up(library.registry, text) if code else None for text in whole}
+    if False in answers:
+        return True
+    return None if None in answers else False
 
 
 def _looks_up(context: Context, file: Binary, library: Library, name: str) -> bool:
     is_in_a_pipeline = any(is_part for _, is_part in _occurrences(file, name))
-    return is_in_a_pipeline or not _defines(context, file, library, name)
+    return is_in_a_pipeline or _defines(context, file, library, name) is False
 
 
 def _other_readers(
@@ -118,7 +126,7 @@ def _other_readers(
     def reads(file: Binary) -> bool:
         assert library.registry
         code = context.knowledge.startup(file)
-        return not code or code.reads(library.registry)
+        return not code or code.reads(library.registry) is not False
 
     if any(map(reads, tables)):
         return []
@@ -167,4 +175,4 @@ def _contains(file: Binary, text: str) -> bool:
     )
 
 
-RULE = Rule("missing-registration", 50, check, is_about_a_name=True, is_about_the_inputs=True)
+RULE = Rule("missing-registration", check, is_about_a_name=True, is_about_the_inputs=True)

@@ -3,20 +3,26 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ..elf.symbols import GLOBAL, TLS, Symbol
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary, Role, without_hashes
-from ..libraries.catalogue import is_allocator, library_of, matching
-from ..libraries.routes import Hop
-from ..loader.process import LoadedObject
-from ..scenarios.scenario import Scenario
-from . import advice, duplicate_copy
-from .clash import Clash, Repair, Rule
-from .context import Context
-from .interpositions import Interposition
+from packaging_tool.analysis import advice
+from packaging_tool.analysis.allocators import has_a_second_way_in, system_allocators
+from packaging_tool.analysis.clash import Clash, Repair, Rule, unanswered
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.interpositions import Interposition
+from packaging_tool.analysis.routes import Hop
+from packaging_tool.base.file_names import library_stem
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import count, short_symbol
+from packaging_tool.elf.code.calls import can_read_code
+from packaging_tool.elf.names import common
+from packaging_tool.elf.symbols import GLOBAL, TLS, Symbol
+from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.known.catalogue import library_of, matching
+from packaging_tool.model.loader.process import LoadedObject
+from packaging_tool.model.scenarios.scenario import Scenario
 
-_MOST_OVERRIDES = 8  # functions that a file may replace on purpose in a library that it links
+from . import duplicate_copy
+
+_FEW_OVERRIDES = 8  # functions that a file may replace on purpose in a library that it links
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -44,7 +50,8 @@ def _lost_sentinel(context: Context, scenario: Scenario, loaded: LoadedObject) -
     for library, users in context.knowledge.exposed_users(file):
         for interposer, moved in _own_references(loaded, users):
             interposition = Interposition(file, file, interposer, library, moved)
-            yield _clash(context, scenario, interposition, Severity.ERROR, "lost-sentinel")
+            problem = f"a static {library} hands its hidden state to another copy's code"
+            yield _clash(context, scenario, interposition, Severity.ERROR, problem)
 
 
 def _two_heaps(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Clash]:
@@ -52,12 +59,19 @@ def _two_heaps(context: Context, scenario: Scenario, loaded: LoadedObject) -> It
     file = loaded.file
     if not loaded.bindings.foreign or not context.scenarios.exposed:
         return
-    for interposer, moved in _own_references(loaded, context.knowledge.allocators(file)):
-        if interposer.distribution != file.distribution and context.knowledge.bypasses_allocators(
-            file
-        ):
+    own = common(system_allocators(), file.symbols.interposable)
+    for interposer, moved in _own_references(loaded, own):
+        if interposer.distribution == file.distribution:
+            continue
+        if not can_read_code(file.elf):
+            yield unanswered(file, "whether an `operator new` that is taken over has its own heap")
+        elif has_a_second_way_in(file):
+            problem = (
+                "memory from one allocator is freed by another: only some of a file's uses of its "
+                "own `operator new` and `delete` are taken over"
+            )
             interposition = Interposition(file, file, interposer, None, moved)
-            yield _clash(context, scenario, interposition, Severity.ERROR, "two-heaps")
+            yield _clash(context, scenario, interposition, Severity.ERROR, problem)
 
 
 def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Clash]:
@@ -68,26 +82,29 @@ def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) ->
         for name, need in needs.found.items()
         if not need.elf.contents and not need.symbols.exports
     ]
-    wanted = {name.partition(".so")[0]: name for name in (*needs.missing, *unseen)}
-    for interposer, moved in loaded.bindings.foreign.items() if wanted else ():
-        name = wanted.get(without_hashes(interposer.elf.soname).partition(".so")[0])
-        names = sorted(n for n in moved.intersection(file.symbols.imports) if not is_allocator(n))
-        if not name or not names or interposer.distribution == file.distribution:
+    wanted = {library_stem(name): name for name in (*needs.missing, *unseen)}
+    for interposer, moved in loaded.bindings.foreign.items():
+        name = wanted.get(library_stem(interposer.elf.soname))
+        if not name or interposer.distribution == file.distribution:
+            continue
+        names = sorted(common(moved, file.symbols.imports) - system_allocators())
+        if not names:
             continue
         library = library_of(names[0], context.knowledge.libraries_in(interposer))
         yield Clash(
-            Severity.NOTE if library and library.stable_abi else Severity.WARNING,
-            Fact("renamed-copy", scenario=scenario, name=name),
-            Fact("not-globally", root=scenario.how_loaded(interposer).root or interposer),
-            {
+            severity=Severity.NOTE if library and library.stable_abi else Severity.WARNING,
+            headline=f"in {scenario.told(interposer, file)}, a renamed copy of {name} takes calls "
+            "that were meant for the machine's, whose other users keep using that",
+            fix=f"load {scenario.how_loaded(interposer).root or interposer} without RTLD_GLOBAL",
+            files={
                 interposer: context.loaded_as(scenario, interposer),
-                file: Fact("leave", copy=None, names=names, away=name, interposer=interposer),
+                file: _diverted(names, name, interposer),
             },
-            ("renamed", interposer.distribution),
-            names,
-            library,
-            scenario,
-            [Hop(file, names[0], interposer)],
+            cause=("renamed", interposer.distribution),
+            names=names,
+            library=library,
+            scenario=scenario,
+            hops=[Hop(file, names[0], interposer)],
         )
 
 
@@ -96,27 +113,29 @@ def _judge(
 ) -> tuple[Severity, str] | None:
     expected, interposer = interposition.expected, interposition.interposer
     library, strong = interposition.library, interposition.strong
+    what = library or f"the code in {expected}"
     if expected.role is Role.SYSTEM:
-        is_split = _is_split(loaded, interposition)
-        return (_unless_uncertain(scenario), "split-with-the-system") if is_split else None
+        problem = f"{what}'s state is split between the system's copy and another"
+        return (_unless_uncertain(scenario), problem) if _is_split(loaded, interposition) else None
     if not strong:
-        return (Severity.NOTE, "only-inline") if context.copy_in(expected, library) else None
+        problem = f"only templates and inline functions of {what} cross"
+        return (Severity.NOTE, problem) if context.copy_in(expected, library) else None
     data = [symbol for symbol in strong if symbol.is_data]
     if not library and not data and _overrides(context, interposition):
-        return Severity.WARNING, "overrides"
+        return Severity.WARNING, f"{interposer} replaces functions of {what}, which it links"
     if not context.are_different_builds(expected, interposer, library, [s.name for s in data]):
         shares_state = library in context.routes.leaves(loaded.bindings) or any(
             _is_state(expected, symbol) for symbol in data
         )
         if library and library.copy and shares_state:
-            return Severity.WARNING, "one-build-shares-state"
-        return Severity.NOTE, "one-build"
+            return Severity.WARNING, f"two copies of one build of {what} share their state"
+        return Severity.NOTE, f"two copies of one build of {what} mix"
     is_split = _is_split(loaded, interposition)
     if library and library.stable_abi and (library.mostly_inline or not is_split):
-        return Severity.NOTE, "stands-in"
+        return Severity.NOTE, f"another build of {what} stands in for the bundled one"
     if is_split and expected is not loaded.file:
-        return Severity.ERROR, "split"
-    return Severity.ERROR, "different-builds"
+        return Severity.ERROR, f"references to {what} are split between two different builds"
+    return Severity.ERROR, f"one build of {what} runs with a different build's code or data"
 
 
 def _overrides(context: Context, interposition: Interposition) -> bool:
@@ -124,7 +143,7 @@ def _overrides(context: Context, interposition: Interposition) -> bool:
     expected, interposer = interposition.expected, interposition.interposer
     if expected.distribution == interposer.distribution:
         return False
-    if len(interposition.strong) > _MOST_OVERRIDES or not context.links(interposer, expected):
+    if len(interposition.strong) > _FEW_OVERRIDES or not context.links(interposer, expected):
         return False
     definitions = (interposer.symbols.definition(one.name) for one in interposition.strong)
     return any(definition.binding == GLOBAL for definition in definitions)
@@ -137,11 +156,14 @@ def _is_state(file: Binary, symbol: Symbol) -> bool:
 
 def _fragile_template(context: Context, scenario: Scenario, mix: Interposition) -> Clash | None:
     """Inline code is harmless, unless its layout changes with the compiler."""
-    for part, pattern in mix.library.fragile.items() if mix.library else ():
+    if not mix.library:
+        return None
+    for part, pattern in mix.library.fragile.items():
         names = frozenset(matching(pattern, mix.inline))
         if names and context.are_different_builds(mix.expected, mix.interposer, mix.library, []):
             narrowed, severity = replace(mix, inline=names), _unless_uncertain(scenario)
-            clash = _clash(context, scenario, narrowed, severity, "fragile", part)
+            problem = f"two builds of {part} mix, which fails if their compilers differ"
+            clash = _clash(context, scenario, narrowed, severity, problem)
             return replace(clash, cause=(part, mix.interposer.distribution))
     return None
 
@@ -169,39 +191,42 @@ def _is_split(loaded: LoadedObject, interposition: Interposition) -> bool:
 
 
 def _clash(
-    context: Context,
-    scenario: Scenario,
-    mix: Interposition,
-    severity: Severity,
-    problem: str,
-    part: str = "",
+    context: Context, scenario: Scenario, mix: Interposition, severity: Severity, problem: str
 ) -> Clash:
     file, interposer, library = mix.file, mix.interposer, mix.library
     names = [symbol.name for symbol in mix.strong] or sorted(mix.inline)
-    away = Fact("its-own-definitions") if mix.expected is file else mix.expected
-    copy = context.copy_in(file, library)
-    files = {
-        interposer: context.loaded_as(scenario, interposer, library),
-        file: Fact("leave", copy=copy, names=names, away=away, interposer=interposer),
-    }
+    away = "its own definitions" if mix.expected is file else mix.expected.name
+    evidence = _diverted(names, away, interposer)
+    if copy := context.copy_in(file, library):
+        evidence = f"{copy}, {evidence}"
     if severity is Severity.NOTE:
-        fix = Fact("none-needed")
+        fix = "none needed"
     elif mix.expected is file:
         fix = advice.separate(context, scenario, file, interposer, library)
     elif advice.can_change(interposer):
         fix = advice.hide(context, interposer, library)
     else:
-        fix = Fact("link-statically", file=file, expected=mix.expected)
-    what = library or Fact("some-library", file=mix.expected)
-    headline = Fact(problem, scenario=scenario, library=what, interposer=interposer, part=part)
-    hops = [Hop(file, names[0], interposer)]
-    cause = library, interposer
-    return Clash(severity, headline, fix, files, cause, names, library, scenario, hops)
+        fix = f"link {file} against a static, hidden copy of {away}, or give its symbols a version"
+    return Clash(
+        severity=severity,
+        headline=f"in {scenario.told(interposer, file)}, {problem}",
+        fix=fix,
+        files={interposer: context.loaded_as(scenario, interposer, library), file: evidence},
+        cause=(library, interposer),
+        names=names,
+        library=library,
+        scenario=scenario,
+        hops=[Hop(file, names[0], interposer)],
+    )
+
+
+def _diverted(names: list[str], away: str, interposer: Binary) -> str:
+    references = count(len(names), "reference")
+    return f"{references} to {away} bound to {interposer}, such as {short_symbol(names[0])}"
 
 
 RULE = Rule(
     "mixed-copies",
-    20,
     check,
     supersedes=(duplicate_copy.RULE,),
     repair=Repair.HIDE_SYMBOLS,

@@ -2,24 +2,22 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
-from ..elf.pointers import Pointers
-from ..elf.symbols import GLOBAL, TLS
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary
-from ..libraries.catalogue import Library, compiled, libraries, library_of
-from ..libraries.routes import Hop
-from ..libraries.system import system_library
-from ..scenarios.scenario import Scenario
-from .advice import can_change
-from .clash import Clash, Repair, Rule
-from .context import Context
-
-_LONGEST_TABLE = 4096
-_MOST_FILES_A_BUILD = 4
-_MOST_BUILDS = 8  # that each other build is paired with
+from packaging_tool.analysis.advice import can_change, hide_archives
+from packaging_tool.analysis.clash import Clash, Repair, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.routes import Hop
+from packaging_tool.base.file_names import library_stem
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import count, some_symbols
+from packaging_tool.elf.pointers import Pointers
+from packaging_tool.elf.symbols import GLOBAL, TLS
+from packaging_tool.inputs.model import Binary
+from packaging_tool.known.catalogue import Library, compiled, libraries, library_of
+from packaging_tool.known.system import system_library
+from packaging_tool.model.scenarios.scenario import Scenario
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -27,19 +25,53 @@ def check(context: Context) -> Iterator[Clash]:
         return
     files = [file for file in context.files if file.symbols.unique]
     pointers = functools.cache(lambda file: Pointers(file.elf))
-    for (one, other, library), names in _shared_names(context, files).items():
-        hazards = {name: _hazard(pointers(one), one, name, library) for name in names}
-        for severity in (Severity.ERROR, Severity.NOTE):
-            shared = [name for name in names if hazards[name] is severity]
-            if shared and (clash := _witness(context, one, other, library, shared, severity)):
-                yield clash
-                break
+    hazard = functools.cache(lambda file, name: _hazard(pointers(file), file, name))
+    for (first, second, library), names in _shared_names(context, files, hazard).items():
+        hazards = {name: {hazard(first, name), hazard(second, name)} for name in names}
+        tables = [name for name in names if Severity.ERROR in hazards[name]]
+        if tables and (clash := _sharing_tables(context, (first, second), library, tables)):
+            yield clash
+        elif state := [name for name in names if Severity.NOTE in hazards[name]]:
+            yield Clash(
+                severity=Severity.NOTE,
+                headline=f"in one process, different builds of {library or 'a library'} share "
+                f"mutable state through {count(len(state), 'UNIQUE object')}",
+                files=dict.fromkeys((first, second), f"defines {some_symbols(state)}"),
+                cause=("state", frozenset((first.distribution, second.distribution))),
+                names=state,
+                library=library,
+            )
     yield from _shared_with_the_system(context, files)
 
 
 def _shared_names(
-    context: Context, files: list[Binary]
+    context: Context, files: list[Binary], hazard: Callable[[Binary, str], Severity | None]
 ) -> dict[tuple[Binary, Binary, Library | None], list[str]]:
+    """The UNIQUE objects that pairs of different builds have in common."""
+    pairs: dict[tuple[Binary, Binary, Library | None], list[str]] = {}
+    for (group, library, is_owned), names in _names_by_sharers(files).items():
+        # Files are one build if they have one distribution, one version and the same sizes.
+        builds: dict[object, list[Binary]] = {}
+        for file in group:
+            copy = context.copy_in(file, library)
+            sizes = tuple(file.symbols.definition(name).size for name in names)
+            build = file if is_owned else (file.distribution, copy and copy.version, sizes)
+            builds.setdefault(build, []).append(file)
+        for firsts, seconds in itertools.combinations(builds.values(), 2):
+            hazards = {hazard(file, name) for file in (*firsts, *seconds) for name in names}
+            if hazards == {None}:
+                continue
+            for first, second in _pairs(firsts, seconds, all_of_them=Severity.ERROR in hazards):
+                # Two owners of a registry both fill it, even if they are one build.
+                if is_owned or context.are_different_builds(first, second, library, names):
+                    pairs.setdefault((first, second, library), []).extend(names)
+    return pairs
+
+
+def _names_by_sharers(
+    files: list[Binary],
+) -> dict[tuple[tuple[Binary, ...], Library | None, bool], list[str]]:
+    """By the files that define them, their library, and whether each such file has a registry."""
     holders: dict[str, list[Binary]] = {}
     for file in files:
         for name in file.symbols.unique:
@@ -48,90 +80,71 @@ def _shared_names(
     for name, sharers in sorted(holders.items()):
         if len(sharers) > 1 and not name.startswith("_ZGV"):  # a guard goes with its object
             library = library_of(name)
-            is_owned = bool(library and library.unique_owner and _is_registry(library, name))
+            is_owned = bool(library and library.unique_owner and _is_registry(name))
             if library and is_owned:
                 sharers = [file for file in sharers if library.unique_owner in file.symbols.exports]
             if not (library and library.mostly_inline):
                 groups.setdefault((tuple(sharers), library, is_owned), []).append(name)
-    pairs: dict[tuple[Binary, Binary, Library | None], list[str]] = {}
-    for (group, library, is_owned), names in groups.items():
-        for one, other in _pairs(group):
-            # Two owners of a registry both fill it, even if they are one build.
-            if is_owned or context.are_different_builds(one, other, library, names):
-                pairs.setdefault((one, other, library), []).extend(names)
-    return pairs
+    return groups
 
 
-def _pairs(files: tuple[Binary, ...]) -> Iterator[tuple[Binary, Binary]]:
-    """A few files stand for each distribution, so that the work grows with the files."""
-    by_distribution: dict[str, list[Binary]] = {}
-    for file in files:
-        by_distribution.setdefault(file.distribution, []).append(file)
-    builds = list(by_distribution.values())
-    for members in builds:
-        yield from ((members[0], other) for other in members[1:])
-    for position, one in enumerate(builds[:_MOST_BUILDS]):
-        for other in builds[position + 1 :]:
-            yield from itertools.product(one[:_MOST_FILES_A_BUILD], other[:_MOST_FILES_A_BUILD])
+def _pairs(
+    firsts: list[Binary], seconds: list[Binary], all_of_them: bool
+) -> Iterable[tuple[Binary, Binary]]:
+    """An error needs an order that loads both files. A note only needs each file in some pair."""
+    if all_of_them:
+        return itertools.product(firsts, seconds)
+    return [(firsts[0], file) for file in seconds] + [(file, seconds[0]) for file in firsts[1:]]
 
 
-def _is_registry(library: Library, name: str) -> bool:
-    return bool(library.unique_registries and compiled(library.unique_registries).search(name))
+def _is_registry(name: str) -> bool:
+    library = library_of(name)
+    return bool(
+        library and library.unique_registries and compiled(library.unique_registries).search(name)
+    )
 
 
-def _hazard(
-    pointers: Pointers, file: Binary, name: str, library: Library | None
-) -> Severity | None:
+def _hazard(pointers: Pointers, file: Binary, name: str) -> Severity | None:
+    """An error for a registry or a table of code, a note for other state, None for a constant."""
     symbol, image = file.symbols.definition(name), pointers.image
-    if library and _is_registry(library, name):
+    if _is_registry(name):
         return Severity.ERROR
     if symbol.kind == TLS:
         return Severity.NOTE
     if any(segment.writable and segment.holds(symbol.address) for segment in image.loaded):
-        end = symbol.address + min(symbol.size, _LONGEST_TABLE)
-        places = range(symbol.address, end, image.header.bits // 8)
-        for target, through in map(pointers.at, filter(image.offset, places)):
+        places = range(symbol.address, symbol.address + symbol.size, image.header.bits // 8)
+        for target, through in map(pointers.at, itertools.takewhile(image.offset, places)):
             # A weak function is inline: the same source in either build.
             if pointers.is_function(target) and (not through or through.binding == GLOBAL):
                 return Severity.ERROR
     return Severity.NOTE if image.is_mutable(symbol.address) else None
 
 
-def _witness(
-    context: Context,
-    one: Binary,
-    other: Binary,
-    library: Library | None,
-    names: list[str],
-    severity: Severity,
+def _sharing_tables(
+    context: Context, pair: tuple[Binary, Binary], library: Library | None, names: list[str]
 ) -> Clash | None:
-    builds = frozenset((one.distribution, other.distribution))
-    what = library or Fact("a-library")
-    if severity is Severity.NOTE:  # which is not worth the search for an order
-        headline = Fact("may-share-state", library=what, names=names)
-        files = {file: Fact("defines", names=names) for file in (one, other)}
-        return Clash(
-            severity, headline, Fact("none-needed"), files, ("state", builds), names, library
-        )
+    """The surest order in which one of the files gets the other's objects."""
     found = None
-    for scenario in context.scenarios.either_order(one, other):
-        for owner, user in ((one, other), (other, one)):
+    for scenario in context.scenarios.either_order(*pair):
+        for owner, user in (pair, pair[::-1]):
             taken = [name for name in names if scenario.process.provider(user, name) is owner]
             if not taken or (found and scenario.uncertainty):
                 continue
             found = Clash(
-                severity,
-                Fact("share-tables", scenario=scenario, library=what, names=taken),
-                Fact("no-unique", file=user if can_change(user) else owner),
-                {
+                severity=Severity.ERROR,
+                headline=f"in {scenario.told(*pair)}, two copies of {library or 'a library'} share "
+                f"registries or tables of code through {count(len(taken), 'UNIQUE object')}",
+                fix=f"compile {user if can_change(user) else owner}, and the static libraries in "
+                "it, with `-fno-gnu-unique`",
+                files={
                     owner: context.loaded_as(scenario, owner, library),
-                    user: Fact("uses-the-first", names=taken),
+                    user: f"uses the first file's {some_symbols(taken)}",
                 },
-                (library, builds),
-                taken,
-                library,
-                scenario,
-                [Hop(user, taken[0], owner)],
+                cause=(library, frozenset(file.distribution for file in pair)),
+                names=taken,
+                library=library,
+                scenario=scenario,
+                hops=[Hop(user, taken[0], owner)],
             )
             if not scenario.uncertainty:
                 return found
@@ -145,36 +158,40 @@ def _shared_with_the_system(context: Context, files: list[Binary]) -> Iterator[C
         soname, pattern = library.system.soname, compiled(library.system.shared_unique)
         for file in files:
             # Every C++ file that instantiates a facet has its id; only a static copy has them all.
-            is_static = soname not in (*file.elf.needed, file.elf.soname)
-            is_bundled = file.elf.soname.startswith(soname.partition(".")[0])
-            if not is_static or is_bundled or file.elf.is_program:
+            stems = map(library_stem, (file.elf.soname, *file.elf.needed))
+            if library_stem(soname) in stems or file.elf.is_program:
                 continue
-            found = sorted(filter(pattern.search, file.symbols.unique))
-            names = [name for name in found if name in system_library(soname).symbols.unique]
-            if names and _holds_the_facets(file, soname):
+            shared = file.symbols.unique & system_library(soname).symbols.unique
+            if names := sorted(filter(pattern.search, shared)):
                 yield _static_copy(context, file, library, names)
-
-
-def _holds_the_facets(file: Binary, soname: str) -> bool:
-    """Not if it takes the rest of the library from a renamed copy."""
-    return not any(name.startswith(soname.partition(".")[0]) for name in file.elf.needed)
 
 
 def _static_copy(context: Context, file: Binary, library: Library, names: list[str]) -> Clash:
     assert library.system
-    files = {file: Fact("exports-as-unique", names=names)}
-    fix, cause = Fact("hide-archives", file=file), (library, file.distribution)
-    users = (one for one in context.files if library.system.soname in one.elf.needed)
-    for user in itertools.islice(users, _MOST_BUILDS):
+    warning = Clash(
+        severity=Severity.WARNING,
+        headline=f"a static {library} exports its locale ids, which the system's copy will share "
+        "if anything loads it",
+        fix=hide_archives(file),
+        files={file: f"exports {some_symbols(names)} as UNIQUE"},
+        cause=(library, file.distribution),
+        names=names,
+        library=library,
+    )
+    for user in (user for user in context.files if library.system.soname in user.elf.needed):
         for scenario in context.scenarios.together(user, file):
             if not scenario.uncertainty and (hop := _taken_by_the_system(scenario, file, names)):
-                headline = Fact("shares-its-ids", scenario=scenario, library=library)
-                files[user] = Fact("loads-the-shared-one", library=library)
-                return Clash(
-                    Severity.ERROR, headline, fix, files, cause, names, library, scenario, [hop]
+                return replace(
+                    warning,
+                    severity=Severity.ERROR,
+                    headline=f"in {scenario.told(file, user)}, a static {library} "
+                    "shares its locale "
+                    "ids with the system's, so its streams can crash or throw `std::bad_cast`",
+                    files=warning.files | {user: f"loads the system's {library}"},
+                    scenario=scenario,
+                    hops=[hop],
                 )
-    headline = Fact("exports-its-ids", library=library)
-    return Clash(Severity.WARNING, headline, fix, files, cause, names, library)
+    return warning
 
 
 def _taken_by_the_system(scenario: Scenario, file: Binary, names: list[str]) -> Hop | None:
@@ -187,4 +204,4 @@ def _taken_by_the_system(scenario: Scenario, file: Binary, names: list[str]) -> 
     return None
 
 
-RULE = Rule("shared-unique", 70, check, repair=Repair.HIDE_SYMBOLS, can_be_confirmed=True)
+RULE = Rule("shared-unique", check, repair=Repair.HIDE_SYMBOLS, can_be_confirmed=True)

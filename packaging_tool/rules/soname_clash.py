@@ -1,30 +1,27 @@
 """Different libraries answer to one name, so the second never loads."""
 
-import itertools
 from collections.abc import Iterator
 
-from ..elf.hashed import common
-from ..elf.symbols import WEAK
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary, Role, without_hashes
-from ..libraries.routes import Hop
-from ..libraries.system import is_system_library
-from ..loader.process import LoadedObject, Shadowed
-from ..scenarios.scenario import Scenario
-from .advice import can_change
-from .clash import Clash, Repair, Rule
-from .context import Context
-
-_MOST_USERS = 3  # of one library, that are tried after each of its namesakes
-_MOST_NAMESAKES = 6
+from packaging_tool.analysis.advice import can_change
+from packaging_tool.analysis.clash import Clash, Repair, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.routes import Hop
+from packaging_tool.base.file_names import library_stem
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import some, some_symbols
+from packaging_tool.elf.names import common
+from packaging_tool.elf.symbols import WEAK
+from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.known.system import is_system_library
+from packaging_tool.model.loader.process import LoadedObject, Shadowed
+from packaging_tool.model.scenarios.scenario import Scenario
 
 
 def check(context: Context) -> Iterator[Clash]:
     yield from _system_names(context)
     scenarios = dict.fromkeys([*context.scenarios.all, *_after_namesakes(context)])
     seen = set()
-    for scenario in sorted(scenarios, key=lambda one: one.sort_key):
+    for scenario in sorted(scenarios, key=lambda one: one.rank):
         for loaded in scenario.fresh:
             for shadowed in loaded.needs.shadowed:
                 if (loaded.bindings, shadowed) not in seen:
@@ -44,12 +41,19 @@ def _after_namesakes(context: Context) -> Iterator[Scenario]:
             if need.elf.contents:
                 users.setdefault((name, need), {})[loaded.file] = None
     for (name, wanted), its_users in users.items():
-        others = (one for one in namesakes[name] if _differ(context, one, wanted))
-        for used in itertools.islice(others, _MOST_NAMESAKES):
+        for used in (file for file in namesakes[name] if _differ(context, file, wanted)):
             real = _with_contents(context, used, wanted)
-            ranked = sorted(its_users, key=lambda user: _likely_harm(user, name, real, wanted))
-            for user in ranked[:_MOST_USERS]:
-                yield from itertools.islice(context.scenarios.together(used, user), _MOST_USERS)
+            harmed = [user for user in its_users if _may_be_harmed(user, name, real, wanted)]
+            for user in harmed:
+                yield from context.scenarios.together(used, user)
+            # The others all get the same verdict, so one that surely meets `used` is enough.
+            others = (user for user in its_users if user not in harmed)
+            for scenario in (
+                way for user in others for way in context.scenarios.together(used, user)
+            ):
+                yield scenario
+                if not scenario.uncertainty and scenario.process.named(name) is used:
+                    break
 
 
 def _differ(context: Context, used: Binary, wanted: Binary) -> bool:
@@ -70,13 +74,13 @@ def _with_contents(context: Context, used: Binary, wanted: Binary) -> Binary:
     return context.scenarios.search.on_this_machine(used.elf.soname, wanted) or used
 
 
-def _likely_harm(user: Binary, name: str, used: Binary, wanted: Binary) -> tuple[bool, bool]:
-    """Sorts first the users that would miss something, and then those that use both halves."""
+def _may_be_harmed(user: Binary, name: str, used: Binary, wanted: Binary) -> bool:
+    """Whether the user would miss something in `used`, or calls a library that it replaces."""
     imports = common(user.symbols.imports, wanted.symbols.exports)
     lacks = imports != common(imports, used.symbols.exports)
     lacks |= not user.elf.needed_versions.get(name, set()) <= used.elf.defined_versions
     others = set(wanted.elf.needed) - set(used.elf.needed)
-    return not lacks, others.isdisjoint(user.elf.needed)
+    return lacks or not others.isdisjoint(user.elf.needed)
 
 
 def _system_names(context: Context) -> Iterator[Clash]:
@@ -88,12 +92,13 @@ def _system_names(context: Context) -> Iterator[Clash]:
             and is_system_library(name, context.uses_musl)
         ):
             yield Clash(
-                Severity.WARNING,
-                Fact("system-name", name=name),
-                Fact("use-the-shared-one"),
-                {file: Fact("is-named", name=name)},
-                (name, file.distribution),
-                [name],
+                severity=Severity.WARNING,
+                headline=f"the wheel ships {name} under the system's SONAME: whichever copy loads "
+                "first serves the whole process",
+                fix="rely on the system's copy, or give the library a SONAME of its own",
+                files={file: f"SONAME {name}"},
+                cause=(name, file.distribution),
+                names=[name],
             )
 
 
@@ -106,32 +111,49 @@ def _judge(
     real = _with_contents(context, used, wanted)
     versions = missing_versions(context, loaded.file, name, real)
     symbols = [] if versions else _missing_symbols(scenario, loaded, wanted)
-    severity, details = Severity.ERROR, {"scenario": scenario, "name": name}
+    severity, steps = Severity.ERROR, scenario.told(used, wanted, loaded.file)
     if versions:
-        headline = Fact("version-not-found", names=versions, **details)
+        headline = (
+            f"{steps} fails: version {some(versions)} is not found in the {name} that loaded first"
+        )
     elif symbols:
-        headline = Fact("symbol-not-found", names=symbols, **details)
+        headline = (
+            f"{steps} fails: undefined symbol {some_symbols(symbols)}, as another {name} "
+            "loaded first"
+        )
     elif halves := _two_halves(context, scenario, loaded, used, wanted):
-        headline = Fact("two-halves", own=halves[0], other=halves[1], **details)
+        own, other = halves
+        headline = (
+            f"in {steps}, objects made by {own} reach {other}, through another wheel's {name}"
+        )
     elif context.knowledge.identical(real.elf, wanted.elf):
         return None
     else:
         is_stable = Role.SYSTEM in (used.role, wanted.role) or _is_stable(context, wanted)
         severity = Severity.NOTE if is_stable else Severity.WARNING
-        headline = Fact("stands-in", **details)
-    files = {
-        used: Fact("answers-first", name=name, how=scenario.how_loaded(used)),
-        wanted: Fact("never-loaded"),
-        loaded.file: Fact("needs", name=name),
-    }
-    if used.role is Role.SYSTEM:
-        fix = Fact("preload", wanted=wanted)
-    else:
-        fix = Fact("rename", file=wanted if can_change(wanted) else used)
-    cause = name, frozenset((used.distribution, wanted.distribution))
-    hops = [Hop(loaded.file, name, used)]
+        headline = f"in {steps}, a different {name} stands in for the bundled one"
     return Clash(
-        severity, headline, fix, files, cause, versions or symbols or [name], None, scenario, hops
+        severity=severity,
+        headline=headline,
+        fix=_advice(used, wanted),
+        files={
+            used: f"answers to {name} first, {scenario.how_loaded(used)}",
+            wanted: "is never loaded",
+            loaded.file: f"needs {name}",
+        },
+        cause=(name, frozenset((used.distribution, wanted.distribution))),
+        names=versions or symbols or [name],
+        scenario=scenario,
+        hops=[Hop(loaded.file, name, used)],
+    )
+
+
+def _advice(used: Binary, wanted: Binary) -> str:
+    if used.role is Role.SYSTEM:
+        return f"load the newer one first: `LD_PRELOAD={wanted.path or wanted}`"
+    return (
+        f"give {wanted if can_change(wanted) else used} a SONAME of its own, and link its users "
+        "against that; `packaging-tool fix` does so to a built wheel"
     )
 
 
@@ -164,20 +186,16 @@ def _two_halves(
 ) -> tuple[Binary, Binary] | None:
     """The user calls its own build of a library, and the helper that it got calls another."""
     theirs = {
-        _family(name): need
+        library_stem(name): need
         for name, need in scenario.process.objects[used].needs.found.items()
         if name not in wanted.elf.needed
     }
     for name, own in loaded.needs.found.items():
-        other = theirs.get(_family(name))
+        other = theirs.get(library_stem(name))
         is_used = name in wanted.elf.needed and own in loaded.bindings.foreign
         if other and other is not own and is_used and not _is_stable(context, own):
             return own, other
     return None
 
 
-def _family(name: str) -> str:
-    return without_hashes(name).partition(".so")[0]
-
-
-RULE = Rule("soname-clash", 80, check, repair=Repair.RENAME_LIBRARY, can_be_confirmed=True)
+RULE = Rule("soname-clash", check, repair=Repair.RENAME_LIBRARY, can_be_confirmed=True)

@@ -2,43 +2,25 @@
 
 from collections.abc import Iterator
 
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary
-from ..libraries.catalogue import Library, libraries, matching, registry_exports
-from .clash import Clash, Rule
-from .context import Context
-
-# A project's only copy, in a file of this many bytes, is no plugin for another project's.
-WHOLE_COMPILER = 128 << 20
+from packaging_tool.analysis.clash import Clash, Rule, unanswered
+from packaging_tool.analysis.context import Context
+from packaging_tool.base import limits
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import some
+from packaging_tool.inputs.model import Binary
+from packaging_tool.known.catalogue import Library, libraries, matching, registry_exports
 
 
 def check(context: Context) -> Iterator[Clash]:
-    for library, file, files in _hidden_copies(context):
-        if not _is_a_whole_compiler(file, files):
-            yield from _check_file(context, library, file, files)
-
-
-def not_searched(context: Context) -> Iterator[tuple[Library, Binary]]:
-    for library, file, files in _hidden_copies(context):
-        if _is_a_whole_compiler(file, files):
-            yield library, file
-
-
-def _hidden_copies(context: Context) -> Iterator[tuple[Library, Binary, list[Binary]]]:
-    """Each with all the files that hold a copy, if there are others."""
     for library in libraries().values():
-        if library.registry and library.registry.reader_text:
-            copies = [copy.file for copy in context.copies() if copy.library is library]
-            files = [file for file in copies if not file.elf.is_program]
-            for file in files if len(files) > 1 else ():
-                if _is_hidden(file, library):
-                    yield library, file, files
-
-
-def _is_a_whole_compiler(file: Binary, others: list[Binary]) -> bool:
-    is_alone = all(one is file or one.distribution != file.distribution for one in others)
-    return is_alone and file.elf.size > WHOLE_COMPILER
+        if not library.registry or not library.registry.reader_text:
+            continue
+        holders = (copy.file for copy in context.copies() if copy.library is library)
+        files = [file for file in holders if not file.elf.is_program]
+        for file in files:
+            others = [other for other in files if other is not file]
+            if others and _is_hidden(file, library):
+                yield from _check_file(context, library, file, others)
 
 
 def _is_hidden(file: Binary, library: Library) -> bool:
@@ -52,31 +34,46 @@ def _check_file(
 ) -> Iterator[Clash]:
     registry = library.registry
     assert registry
-    code = context.knowledge.startup(file)
-    names = sorted({one.name for one in code.registrations(registry) or ()}) if code else []
-    if not code or not names or code.reads(registry):
+    question = f"whether a {registry.noun} is lost in a hidden copy of {library}"
+    is_alone = all(other.distribution != file.distribution for other in others)
+    # A project's only copy, in so large a file, is hardly a plugin for another project's.
+    is_a_compiler = is_alone and file.elf.size > limits.WHOLE_COMPILER_BYTES
+    code = None if is_a_compiler else context.knowledge.startup(file)
+    if not code:
+        yield unanswered(file, question, library)
+        return
+    names = {entry.name for entry in code.registrations(registry) or ()}
+    if not names or code.reads(registry):
+        return
+    if code.reads(registry) is None:
+        yield unanswered(file, question, library)
         return
     for user in others:
         theirs = context.knowledge.startup(user)
-        if user is file or not theirs or (_is_hidden(user, library) and not theirs.reads(registry)):
+        if not theirs or (_is_hidden(user, library) and theirs.reads(registry) is False):
             continue
-        lost = sorted(set(names) - {one.name for one in theirs.registrations(registry) or ()})
-        scenario = next(context.scenarios.together(user, file), None) if lost else None
-        if scenario:
+        lost = sorted(names - {entry.name for entry in theirs.registrations(registry) or ()})
+        if lost and (scenario := next(context.scenarios.together(user, file), None)):
             yield Clash(
-                Severity.WARNING,
-                Fact("lost", scenario=scenario, noun=registry.noun, names=lost, library=library),
-                Fact("move-or-share", user=user, library=library),
-                {
-                    file: Fact("uses-its-own", loaded=context.loaded_as(scenario, file, library)),
-                    user: Fact("reads-another", loaded=context.loaded_as(scenario, user, library)),
+                severity=Severity.WARNING,
+                headline=f"in {scenario.told(file, user)}, {registry.noun} "
+                f"{some(list(map(repr, lost)))} registers with a hidden copy of {library} that "
+                "nothing reads",
+                fix=f"link the registration into {user}, or have both files use one "
+                f"shared {library}",
+                files={
+                    file: f"{context.loaded_as(scenario, file, library)}; uses its own registry",
+                    user: f"{context.loaded_as(scenario, user, library)}; reads another registry",
                 },
-                file,
-                lost,
-                library,
-                scenario,
+                cause=file,
+                names=lost,
+                library=library,
+                scenario=scenario,
             )
             return
 
 
-RULE = Rule("split-registry", 60, check, reads_code=True)
+RULE = Rule(
+    "split-registry",
+    check,
+)

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 
-from ..elf.hashed import common
-from ..elf.symbols import WEAK
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary, Role
-from ..libraries import system
-from ..libraries.catalogue import library_of
-from ..loader.process import LoadedObject
-from ..plan.events import Reason
-from ..scenarios.scenario import Scenario
-from .clash import Clash, Rule
-from .context import Context
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import some, some_symbols
+from packaging_tool.elf.names import common
+from packaging_tool.elf.symbols import WEAK
+from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.known import system
+from packaging_tool.known.catalogue import library_of
+from packaging_tool.model.loader.process import LoadedObject
+from packaging_tool.model.python.events import Reason
+from packaging_tool.model.scenarios.scenario import Scenario
+
 from .soname_clash import missing_versions
 
 
@@ -87,23 +88,33 @@ def _missing_symbols(
     if is_by_the_user and not context.scenarios.is_fixed and any(one.python for one in exposing):
         return
     severity, doubt = _severity(context, scenario, loaded, names, holders)
+    steps, symbols = scenario.told(file), some_symbols(names)
     if loaded.is_lazy and file.symbols.only_called.issuperset(names):
-        headline = Fact("fails-when-called", scenario=scenario, names=names)
+        headline = f"after {steps}, a call of {symbols} will fail: it is an undefined symbol"
         severity = min(severity, Severity.WARNING, key=lambda one: one.rank)
     else:
-        headline = Fact("fails-to-load", scenario=scenario, names=names, doubt=doubt)
+        headline = f"{steps} fails: undefined symbol {symbols}{doubt}"
     library = library_of(names[0])
     hiders = [one for one in loaded.scope if one is not file and context.copy_in(one, library)]
-    files = {file: Fact("refers-to", names=names)}
+    files = {file: f"refers to {symbols}"}
     if holders:
-        fix = Fact("link-against", file=file, holder=holders[0])
+        fix = f"link {file} against {holders[0]}"
     elif hiders and hiders[0].role is Role.MAIN and not hiders[0].elf.is_program:
-        fix = Fact("export-from", holder=hiders[0], names=names)
-        files[hiders[0]] = Fact("hides-its-copy", copy=context.copy_in(hiders[0], library))
+        fix = f"export {symbols} from {hiders[0]}: add what is borrowed to its version script"
+        files[hiders[0]] = f"holds {context.copy_in(hiders[0], library)}, but does not export this"
     else:
-        fix = Fact("link-the-definition", file=file)
+        fix = f"link {file} against the library or the object that defines it"
     cause = file.distribution, library, severity, hiders[0] if hiders else loaded.root
-    yield Clash(severity, headline, fix, files, cause, names, library, scenario)
+    yield Clash(
+        severity=severity,
+        headline=headline,
+        fix=fix,
+        files=files,
+        cause=cause,
+        names=names,
+        library=library,
+        scenario=scenario,
+    )
 
 
 def _severity(
@@ -112,38 +123,41 @@ def _severity(
     loaded: LoadedObject,
     names: list[str],
     holders: list[Binary],
-) -> tuple[Severity, Fact | None]:
-    """Also returns who else might provide them."""
+) -> tuple[Severity, str]:
+    """The severity, and a clause on who else might provide the symbols."""
     if scenario.uncertainty and scenario.uncertainty.reason is Reason.NO_LOADER:
-        return Severity.NOTE, None  # a plugin relies on whatever loads it
+        return Severity.NOTE, ""  # a plugin relies on whatever loads it
     if not scenario.python:
-        return Severity.ERROR, None
+        return Severity.ERROR, ""
     for soname in system.PYTHON_MAY_LINK:
         provided = common(names, system.system_library(soname).symbols.exports)
         if len(provided) == len(names):
-            return Severity.WARNING, Fact("unless-python-has", name=soname)
+            return Severity.WARNING, f", unless that Python has loaded {soname}"
     if scenario.python.outsider and not any(
         context.copy_in(f, library_of(names[0])) for f in loaded.scope
     ):
-        return Severity.NOTE, Fact("unless-provided-by", name=scenario.python.outsider)
+        return (
+            Severity.NOTE,
+            f", unless {scenario.python.outsider} makes it global; pass that with `--with`",
+        )
     earlier = (one for one in scenario.process.objects if one.is_given and one is not loaded.file)
     opener = next((one for one in earlier if "dlopen" in one.symbols.imports), None)
     if holders and opener:
-        return Severity.WARNING, Fact("unless-opened-by", file=opener)
-    return Severity.ERROR, None
+        return Severity.WARNING, f", unless {opener} has loaded it globally from native code"
+    return Severity.ERROR, ""
 
 
 def _missing_version(scenario: Scenario, file: Binary, need: Binary, versions: list[str]) -> Clash:
     return Clash(
-        Severity.ERROR,
-        Fact("version-not-found", scenario=scenario, names=versions, need=need),
-        Fact("ship-the-one-linked", file=file, need=need),
-        {file: Fact("needs-version", names=versions), need: Fact("lacks-version")},
-        need,
-        versions,
-        None,
-        scenario,
+        severity=Severity.ERROR,
+        headline=f"{scenario.told(file, need)} fails: version {some(versions)} is not "
+        f"found in {need}",
+        fix=f"ship the build of {need} that {file} was linked against, or link it against this one",
+        files={file: f"needs version {some(versions)}", need: "does not define it"},
+        cause=need,
+        names=versions,
+        scenario=scenario,
     )
 
 
-RULE = Rule("undefined-symbol", 85, check, can_be_confirmed=True)
+RULE = Rule("undefined-symbol", check, can_be_confirmed=True)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..facts import Fact
-from ..findings import Severity
-from ..inputs.model import Binary
-from ..plan.events import Reason
-from .clash import Clash, Rule
-from .context import Context
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.base.findings import Severity
+from packaging_tool.inputs.model import Binary
+from packaging_tool.model.python.events import Reason
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -19,11 +18,12 @@ def check(context: Context) -> Iterator[Clash]:
                     _could_harm(context, one) for one in scenario.process.dependencies(file)
                 )
                 yield Clash(
-                    Severity.WARNING if matters else Severity.NOTE,
-                    Fact("mode-unknown", site=setting.site),
-                    Fact("state-the-mode", file=file),
-                    {file: Fact("may-be-global")},
-                    setting.site,
+                    severity=Severity.WARNING if matters else Severity.NOTE,
+                    headline=f"the dlopen mode at {setting.site} cannot be worked out "
+                    "from the source",
+                    fix=f"use a constant mode, or state it: `--load {file}:global` (or `:local`)",
+                    files={file: "may be loaded with RTLD_GLOBAL"},
+                    cause=setting.site,
                 )
 
 
@@ -37,4 +37,4 @@ def _could_harm(context: Context, file: Binary) -> bool:
     )
 
 
-RULE = Rule("unknown-load-mode", 100, check)
+RULE = Rule("unknown-load-mode", check)

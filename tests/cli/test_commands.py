@@ -49,7 +49,7 @@ def test_a_small_audit_imports_nothing_heavy(mixing_wheels):
     imported = set(succeed(sys.executable, "-c", code, "check", mixing_wheels[1]).split())
     assert "packaging_tool.auditing" in imported
     heavy = {"lief", "capstone", "setuptools", "rich", "ninja", "pycxxfilt", "elftools.dwarf"}
-    assert not imported & {*heavy, "packaging_tool.plan.program"}
+    assert not imported & {*heavy, "packaging_tool.model.python.interpreter.program"}
 
 
 def test_the_trace(aborting_wheel, tmp_path):

@@ -1,8 +1,8 @@
 import random
 
-from packaging_tool.elf.hashed import HashedNames, common, gnu_hash
+from packaging_tool.elf.names import HashedNames, common, gnu_hash
 from packaging_tool.elf.symbols import HASHED_FROM
-from packaging_tool.libraries.catalogue import matching
+from packaging_tool.known.catalogue import matching
 from tests.elf.test_facts import read
 from tests.kit import predicted_bindings
 

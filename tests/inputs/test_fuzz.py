@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from packaging_tool import PackagingToolError, audit
-from packaging_tool.links.objects import archive_index, read_objects
+from packaging_tool.inputs.build_trees.objects import archive_index, read_objects
 from tests.kit import GLOBAL, succeed
 
 SOURCE = "#include <string>\ninline int shared = 1; std::string text = std::to_string(shared);"

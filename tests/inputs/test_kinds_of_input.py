@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from packaging_tool import Import, Load, audit
-from packaging_tool.inputs.wheel import MOST_HEADERS
+from packaging_tool.base import limits
 from tests.kit import PYTHON_TAG, TAG, Site, check, only, pack, predicted_bindings, run, verdicts
 
 CRASH = {("mixed-copies", "error")}
@@ -135,13 +135,13 @@ def test_a_wheel_replaces_its_installed_version(site, mixing_wheels):
     assert only(report, "mixed-copies").files == ("left/_a.so", "right/_b.so")
 
 
-@pytest.mark.parametrize("headers", [MOST_HEADERS, MOST_HEADERS + 1])
+@pytest.mark.parametrize("headers", [limits.WHEEL_HEADERS, limits.WHEEL_HEADERS + 1])
 def test_headers_are_opened_or_said_not_to_be(site, tmp_path, headers):
     files = {f"pkg/include/{number}.h": b"int x;" for number in range(headers - 1)}
     files["pkg/include/odd.h"] = site.library("odd.so").read_bytes()
     report = audit([pack(tmp_path / f"pkg-1-{TAG}.whl", files)])
     is_reported = any("headers" in finding.message for finding in report.findings)
-    assert is_reported == (headers > MOST_HEADERS) == (not report.checked[0].elf_files)
+    assert is_reported == (headers > limits.WHEEL_HEADERS) == (not report.checked[0].elf_files)
 
 
 @pytest.mark.parametrize("given", ["venv", "venv/bin/python"])

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 from sarif_pydantic import Sarif
 
-from packaging_tool.gate.settings import FORMATS
+from packaging_tool.auditing.settings import FORMATS
 from tests.kit import ROOT, TAG, check, check_json, pack
 
 HOSTILE = '::error::x\n::set-env name=A::b ##[error]\x1b[2J\u202e<img src=x>[a](b)`"]@me|%0A'

@@ -3,10 +3,10 @@
 import pytest
 
 from packaging_tool import Import, Load, audit
+from packaging_tool.auditing.judging import simulators
 from packaging_tool.inputs.environments import environments
 from packaging_tool.inputs.reader import open_inputs
-from packaging_tool.judging import simulators
-from packaging_tool.scenarios.inferred import inferred
+from packaging_tool.model.scenarios.inferred import inferred
 from tests.kit import GLOBAL, OPTION, only, predicted_bindings, static_llvm, verdicts
 
 TABLE = "int table[%d] = {1}; int first(void) { return table[0]; }"
@@ -72,7 +72,7 @@ def test_a_newer_version_of_the_systems_library_is_taken_to_be_there(site):
     assert predicted_bindings(site.wheel("pkg"), "--import=pkg._a") == set()
 
 
-def test_a_few_routes_stand_for_all(site):
+def test_routes_that_load_a_file_alike_are_tried_once(site):
     site.library("pkg/libx.so")
     site.module("pkg/_other.so")
     for number in range(10):
@@ -80,8 +80,8 @@ def test_a_few_routes_stand_for_all(site):
     with open_inputs(site.wheels()) as inputs:
         (simulator,) = simulators(environments(inputs))
         pair = map(simulator.find_file, ("pkg/libx.so", "pkg/_other.so"))
-        orders = {"; ".join(map(str, one.steps)) for one in inferred(simulator).together(*pair)}
-    assert len(orders) == 4
+        orders = {"; ".join(map(str, one.steps())) for one in inferred(simulator).together(*pair)}
+    assert len(orders) == 1
     loaded = "; assert 'libx.so' in open('/proc/self/maps').read()"
     assert all(site.python(order + loaded).returncode == 0 for order in orders)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from packaging_tool import audit
-from packaging_tool.rules import split_registry
+from packaging_tool.base import limits
 from tests.kit import GLOBAL, llvm_config, llvm_headers, only, static_llvm, succeed, verdicts
 
 ABSEIL = '#include <iostream>\n#include "absl/flags/flag.h"\nABSL_FLAG(int, %s, 1, "help");'
@@ -149,7 +149,7 @@ def test_a_copy_that_is_too_large_to_search_is_reported(site, monkeypatch):
     site.module("left/_user.so", READER, *flags)
     site.module("right/_passes.so", PASS % "fold", *flags)
     assert verdicts(audit(site.wheels())) == {("split-registry", "warning")}
-    monkeypatch.setattr(split_registry, "WHOLE_COMPILER", 0)
+    monkeypatch.setattr(limits, "WHOLE_COMPILER_BYTES", 0)
     report = audit(site.wheels())
     assert verdicts(report) == set()
     assert "right/_passes.so" in only(report, "incomplete-analysis").files

@@ -4,8 +4,10 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
-from ..file import ElfFile
-from ..pointers import Pointers
+from packaging_tool.base import limits
+from packaging_tool.elf.file import ElfFile
+from packaging_tool.elf.pointers import Pointers
+
 from . import aarch64, x86_64
 from .instructions import Machine
 
@@ -13,8 +15,6 @@ _MACHINES: dict[tuple[str, int, str], Machine] = {
     ("EM_X86_64", 64, "<"): x86_64,
     ("EM_AARCH64", 64, "<"): aarch64,
 }
-MOST_DEPTH = 8
-MOST_CODE_BYTES = 1 << 20  # read below the starting functions, which are always read whole
 _LONGEST_FUNCTION = 4 << 20
 _UNKNOWN_FUNCTION = 8 << 10  # assumed length where there is no unwind table
 _CHUNK = 1 << 22
@@ -87,8 +87,8 @@ class CallGraph:
         """The callers of all that `roots` reach, nearest and shortest functions first."""
         level = sorted(set(roots))
         callers: dict[Callee, list[int]] = {root: [] for root in level}
-        budget = MOST_CODE_BYTES
-        for depth in range(MOST_DEPTH):
+        budget = limits.CODE_BYTES
+        for depth in range(limits.CODE_DEPTH):
             following = []
             level.sort(key=lambda start: self.pointers.function_around(start).stop - start)
             for function in level:
@@ -127,8 +127,8 @@ class CallGraph:
         return {self.pointers.function_around(place).start for place in places} - {target, 0}
 
     def _search(self, find: Callable[[bytes, int], Iterable[int]]) -> Iterator[int]:
-        for segment in self._image.loaded:
-            for start in range(0, segment.file_size, _CHUNK) if segment.executable else ():
+        for segment in (segment for segment in self._image.loaded if segment.executable):
+            for start in range(0, segment.file_size, _CHUNK):
                 size = min(_CHUNK + 4, segment.file_size - start)
                 yield from find(
                     self._image.peek(segment.address + start, size), segment.address + start

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from .calls import CallGraph
 
-_MOST_POINTERS = 2  # between the code and a string: a GOT slot, then a variable
+_POINTER_HOPS = 2  # between the code and a string: a GOT slot, then a variable
 
 
 def may_mention(graph: CallGraph, functions: Iterable[int], texts: Collection[str]) -> list[int]:
@@ -15,7 +15,7 @@ def may_mention(graph: CallGraph, functions: Iterable[int], texts: Collection[st
     variables = [segment for segment in image.loaded if segment.writable]
 
     @functools.cache
-    def leads_to_one(address: int, hops: int = _MOST_POINTERS) -> bool:
+    def leads_to_one(address: int, hops: int = _POINTER_HOPS) -> bool:
         if not (data := image.peek(address, longest + 1)):
             return False
         if data.partition(b"\0")[0] in wanted:

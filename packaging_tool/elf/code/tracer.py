@@ -7,7 +7,9 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .calls import MOST_DEPTH, Callee, CallGraph
+from packaging_tool.base import limits
+
+from .calls import Callee, CallGraph
 from .instructions import (
     AND,
     BRANCH,
@@ -28,7 +30,6 @@ from .instructions import (
 _STACK_TOP = 1 << 60
 # A value of which only some bits of the lowest byte are known: this, those bits' mask, and them.
 _PARTLY_KNOWN = 1 << 100
-_MOST_CALLS = 50_000  # followed from one starting function
 
 Registers = dict[str, int | None]
 
@@ -58,13 +59,14 @@ class Tracer:
     def __init__(self, graph: CallGraph) -> None:
         self.graph = graph
         self.symbol_at: dict[int, str] = {}  # exported data that the code reached through the GOT
+        self.is_cut_short = False  # whether a limit has kept it out of a call
         self._machine = graph.machine
         self.decoded = functools.lru_cache(512)(self._decode)
 
     def run(self, function: int, on_call: Callable[[Call], bool]) -> tuple[Frame, list[int | None]]:
         """Trace `function`. `on_call` says whether to step in. Returns its frame and results."""
         self.memory: dict[int, int | None] = {}
-        self._on_call, self._calls_left = on_call, _MOST_CALLS
+        self._on_call, self._calls_left = on_call, limits.TRACED_CALLS
         frame = Frame([])
         registers = self._trace(function, {self._machine.STACK: _STACK_TOP}, [frame])
         return frame, [registers.get(name) for name in self._machine.RESULTS]
@@ -159,13 +161,7 @@ class Tracer:
             callee, symbol = target
             arguments = [_whole(registers.get(name)) for name in self._machine.ARGUMENTS]
             steps_in = self._on_call(Call(callee, symbol, arguments, frames))
-            self._calls_left -= steps_in
-            if (
-                steps_in
-                and isinstance(callee, int)
-                and len(frames) <= MOST_DEPTH
-                and self._calls_left > 0
-            ):
+            if steps_in and isinstance(callee, int) and self._may_step_in(frames):
                 inner, frame = dict(registers), Frame(arguments, symbol)
                 inner[self._machine.STACK] = _STACK_TOP - (len(frames) << 32)
                 results = self._trace(callee, inner, [*frames, frame])
@@ -173,6 +169,13 @@ class Tracer:
         for name in self._machine.SCRATCH:
             registers[name] = None
         registers.update((name, results.get(name)) for name in self._machine.RESULTS)
+
+    def _may_step_in(self, frames: list[Frame]) -> bool:
+        self._calls_left -= 1
+        if len(frames) <= limits.CODE_DEPTH and self._calls_left > 0:
+            return True
+        self.is_cut_short = True
+        return False
 
 
 def known_bits(value: int | None) -> tuple[int, int]:

@@ -1,0 +1,1 @@
+"""From paths to findings, with the user's settings, ignores and baselines."""

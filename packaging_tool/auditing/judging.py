@@ -1,0 +1,135 @@
+"""Judge one installation: choose its scenarios, and run the rules on them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.knowledge import Knowledge
+from packaging_tool.base import limits
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.steps import Import, Step
+from packaging_tool.base.tracing import span
+from packaging_tool.inputs.environments import Environment
+from packaging_tool.inputs.model import Binary
+from packaging_tool.model.loader.binding import Binder
+from packaging_tool.model.python.plan import plans
+from packaging_tool.model.python.source.modules import top_of
+from packaging_tool.model.scenarios.inferred import inferred
+from packaging_tool.model.scenarios.scenario import Action, Scenario
+from packaging_tool.model.scenarios.simulator import ALL_IMPORTS, Following, Simulator
+from packaging_tool.model.scenarios.stated import stated
+from packaging_tool.model.scenarios.view import Scenarios
+from packaging_tool.rules import RULES
+
+from .engine import Verdict, reduced, run_rules
+
+
+def simulators(environments: Sequence[Environment]) -> list[Simulator]:
+    """One for each installation, and each way in which its Pythons use the loader."""
+    found = []
+    for environment in environments:
+        binder = Binder(environment.uses_musl)
+        with span("plan"):
+            found += [Simulator(environment, plan, binder) for plan in plans(environment)]
+    return found
+
+
+@dataclass(eq=False)
+class Judgement:
+    """An installation's verdicts, and the scenarios that they come from."""
+
+    context: Context
+    verdicts: list[Verdict]
+    simulator: Simulator  # that follows all imports of the packages that the verdicts involve
+    _safe_orders: dict[tuple[Step, ...], list[Step]] = field(default_factory=dict)
+
+    def safe_order(self, scenario: Scenario) -> list[Step]:
+        """The same steps in an order without errors, if the model finds one."""
+        steps = tuple(scenario.steps())
+        if not scenario.python or len(steps) > limits.REORDERED_STEPS:
+            return []
+        if steps not in self._safe_orders:
+            orders = itertools.islice(itertools.permutations(steps), 1, None)
+            self._safe_orders[steps] = next((list(one) for one in orders if self._works(one)), [])
+        return self._safe_orders[steps]
+
+    def _works(self, order: tuple[Step, ...]) -> bool:
+        """To assume that an import loads all of its package saves parsing it, if that works too."""
+        stated = [self.simulator.resolve(step) or [] for step in order]
+        everything = [
+            action for actions in stated for action in (*actions, *self._rest_of(actions))
+        ]
+        if not self._errors_in(self.simulator, everything):
+            return True
+        simulator = self.simulator.following(ALL_IMPORTS)
+        return not self._errors_in(simulator, [action for actions in stated for action in actions])
+
+    def _rest_of(self, actions: list[Action]) -> list[Action]:
+        plan, packages = self.simulator.plan, {top_of(action.key) for action in actions}
+        files = self.simulator.environment.files
+        modules = (key for key, at in plan.index.extensions.items() if files[at].entry_points)
+        keys = (key for key in (*plan.active, *modules) if top_of(key) in packages)
+        return [action for key in keys for action in self.simulator.import_actions(key)]
+
+    def _errors_in(self, simulator: Simulator, actions: list[Action]) -> list[Clash]:
+        found: list[Scenario] = []
+        simulator.follow(simulator.start, simulator.start_up() + actions, found.append)
+        return errors_in(Scenarios(simulator, found, actions), self.context.knowledge)
+
+
+def errors_in(scenarios: Scenarios, knowledge: Knowledge, but: Rule | None = None) -> list[Clash]:
+    context = Context(scenarios, knowledge, only_loaded=True)
+    verdicts = run_rules(
+        context, (rule for rule in RULES if rule.can_be_confirmed and rule is not but)
+    )
+    return [clash for _, clash in verdicts if clash.severity is Severity.ERROR]
+
+
+def judge(
+    simulator: Simulator,
+    knowledge: Knowledge,
+    sequence: Sequence[Step] = (),
+    require: Sequence[str] = (),
+) -> Judgement:
+    if sequence:
+        simulator = simulator.following(ALL_IMPORTS)
+    scenarios = stated(simulator, sequence) if sequence else inferred(simulator)
+    context = Context(scenarios, knowledge, require)
+    verdicts = run_rules(context)
+    doubted = [] if sequence else list(filter(_rests_on_an_order, verdicts))
+    if doubted:
+        # An order that fails may be one that the unparsed imports rule out.
+        packages = frozenset(top for verdict in doubted for top in _packages(verdict))
+        simulator = simulator.following(Following(packages, _awaited(doubted)))
+        closer = Context(inferred(simulator, packages), knowledge, only_loaded=True)
+        again = run_rules(closer, dict.fromkeys(rule for rule, _ in doubted))
+        verdicts = [verdict for verdict in verdicts if not _rests_on_an_order(verdict)]
+        verdicts += filter(_rests_on_an_order, again)
+    return Judgement(context, reduced(verdicts), simulator)
+
+
+def _rests_on_an_order(verdict: Verdict) -> bool:
+    rule, clash = verdict
+    if not clash.scenario or clash.severity is Severity.NOTE or rule.is_about_the_inputs:
+        return False
+    return any(isinstance(step, Import) for step in clash.scenario.steps()[-1:])
+
+
+def _packages(verdict: Verdict) -> set[str]:
+    assert verdict.clash.scenario
+    actions = verdict.clash.scenario.actions
+    places = [action.file.location if action.file else action.key for action in actions]
+    return set(map(top_of, [*places, *(file.location for file in verdict.clash.files)]))
+
+
+def _awaited(verdicts: list[Verdict]) -> dict[Binary, bool]:
+    """The files of the clashes, and whether any has them global."""
+    files: dict[Binary, bool] = {}
+    for _, clash in verdicts:
+        assert clash.scenario
+        process = clash.scenario.process
+        for file in filter(process.objects.__contains__, clash.files):
+            files[file] = files.get(file, False) or file in process.global_scope
+    return files

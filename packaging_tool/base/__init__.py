@@ -1,0 +1,1 @@
+"""What every layer needs: errors, findings, limits, tracing and files."""

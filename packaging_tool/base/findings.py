@@ -1,0 +1,136 @@
+"""The results of an audit, as plain data."""
+
+import enum
+from dataclasses import dataclass, field
+
+from .file_names import stable_name
+
+INCOMPLETE_ANALYSIS = "incomplete-analysis"  # the rule whose findings every summary counts
+
+
+class Severity(enum.StrEnum):
+    """How bad a finding is."""
+
+    NOTE = "note"
+    WARNING = "warning"
+    ERROR = "error"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy:
+    """One file's own copy of a library."""
+
+    library: str
+    version: str | None
+    file: str
+    exported: int
+    file_size: int
+    input: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binding:
+    """A reference in `source` that the loader binds to `target`."""
+
+    source: str
+    symbol: str
+    target: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confirmation:
+    """What happened when a finding's load order was really run."""
+
+    status: str  # "confirmed", "not-reproduced" or "not-runnable"
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """How a copy of a library got into a file, by the build tree."""
+
+    file: str
+    chain: tuple[str, ...]  # from the file to the library's archive
+    location: str = ""  # `CMakeLists.txt:11`, where the build tree tells
+
+
+@dataclass(frozen=True, kw_only=True)
+class Background:
+    """What the gate and the reports know of a finding, beyond its public fields."""
+
+    subject: str | None = None  # what a baseline knows it by, if not by its library
+    former_subjects: tuple[str, ...] = ()  # that earlier releases may have recorded
+    meeting: tuple[str, ...] = ()  # findings of one meeting are one crash
+    modes: dict[str, str] = field(default_factory=dict)  # how each file was loaded
+    releases: tuple[str, ...] = ()  # the distributions involved, with their versions
+    sites: tuple[str, ...] = ()  # lines to point at, best first
+    also: tuple[str, ...] = ()  # the headlines of the findings that were merged into it
+    page: str = ""  # that explains its rule, in Markdown
+    is_always_shown: bool = False
+    explains_the_end: bool = False  # of a recorded process
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One problem, with its evidence and what to do about it."""
+
+    rule: str
+    severity: Severity
+    message: str
+    fix: str
+    files: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    load_order: tuple[str, ...] = ()
+    library: str = ""
+    evidence: dict[str, str] = field(default_factory=dict)  # a line for each file
+    bindings: tuple[Binding, ...] = ()  # examples, one for each pair of files
+    inputs: tuple[str, ...] = ()
+    confirmation: Confirmation | None = None
+    safe_order: tuple[str, ...] = ()  # the same steps, in an order that the model finds to work
+    origins: tuple[Origin, ...] = ()
+    _background: Background = field(default_factory=Background, repr=False, compare=False)
+
+    @property
+    def identity(self) -> tuple[str, str, tuple[str, ...]]:
+        """The rule, its subject and the files: the same across rebuilds, versions and Pythons."""
+        subject = self.library if self._background.subject is None else self._background.subject
+        return self.rule, stable_name(subject), tuple(sorted(set(map(stable_name, self.files))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked:
+    """One wheel or folder, or the loose files."""
+
+    input: str
+    elf_files: int
+    python_files: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedProcess:
+    """One program that ran under `packaging-tool run`."""
+
+    pid: int
+    program: str
+    files: int  # how many it loaded
+    status: int | None = None  # known only of the command itself; negative for a signal
+    initialising: str = ""  # the file in whose start-up code it ended
+    is_explained: bool = False  # whether a finding can be why it failed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The result of an audit."""
+
+    findings: tuple[Finding, ...]  # worst first
+    copies: tuple[Copy, ...]
+    checked: tuple[Checked, ...]
+    suppressed: int = 0  # by an ignore or the baseline
+    processes: tuple[RecordedProcess, ...] = ()
+
+    def fails(self, at: Severity = Severity.ERROR) -> bool:
+        return any(finding.severity.rank >= at.rank for finding in self.findings)

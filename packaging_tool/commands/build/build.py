@@ -1,0 +1,160 @@
+"""One build: compile, choose hosts, link, and audit."""
+
+import os
+import shutil
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging_tool.auditing.audit import Request, run_audit
+from packaging_tool.auditing.policy import through_gate
+from packaging_tool.base.steps import Import, Load
+from packaging_tool.commands.choose_host.choice import choose_host
+from packaging_tool.commands.choose_host.outcome import Choice
+
+from . import profiles
+from .bolt import Bolt
+from .commands import Commands
+from .config import AUTO, Kind, Project, Target
+from .graph import contents, duplicated_libraries
+from .ninja_file import Edge, write_if_changed
+from .outcome import Built
+from .runner import Job, Log, run_ninja
+from .statistics import read_statistics, record_build
+from .toolchain import Toolchain
+from .training import train
+
+# Each tree has the installed layout. The probe lacks the registrations that still need a host.
+# Only a finished build reaches the site, so one that fails in training leaves the last in place.
+_SITE, _PROBE, _INSTRUMENTED = "site", "probe", "instrumented"
+_BEFORE_BOLT, _AFTER_BOLT = "bolt-input", "bolt-output"
+_LONG_AGO = 400_000_000  # seconds since 1970; a zip file cannot hold much earlier times
+
+
+def build(
+    project: Project, log: Log, pgo: bool = False, jobs: int | None = None, bolt: bool = False
+) -> Built:
+    if (pgo or bolt) and not project.train:
+        raise project.table.error("pgo.train", "is required for a profile-guided build")
+    builder = _Builder(project, log, jobs)
+    outcome = builder.outcome
+    statistics_file = builder.folder.parent / "statistics.json"
+    statistics = read_statistics(statistics_file)
+    is_linked = builder.make(pgo, bolt)
+    record_build(statistics_file, statistics, project.targets, builder.jobs)
+    outcome.statistics = {name: statistics[name] for name in project.targets}
+    if is_linked:
+        settings = project.settings
+        request = Request([outcome.site], settings.sequence, settings.require, settings.neighbours)
+        outcome.report = through_gate(run_audit(request), settings)
+    return outcome
+
+
+class _Builder:
+    """The steps of one build, and what they have run so far."""
+
+    def __init__(self, project: Project, log: Log, jobs: int | None) -> None:
+        self._project, self._log = project, log
+        self._options = [f"-j{jobs}"] if jobs else []
+        self.toolchain = Toolchain(project)
+        self.folder = project.root / "build/packaging-tool" / str(sysconfig.get_config_var("SOABI"))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.outcome = Built(self.folder / _SITE)
+        self.jobs: list[Job] = []
+
+    def make(self, pgo: bool, bolt: bool) -> bool:
+        """False if a registration has no safe host."""
+        project, folder = self._project, self.folder
+        rewriter = Bolt(project, self.toolchain, self._log) if bolt else None
+        flags: list[str] = []
+        if pgo:
+            if not self._link(_INSTRUMENTED, profiles.instrumenting_flags(folder / "profile"), []):
+                return False
+            written = train(project, folder / _INSTRUMENTED, folder / "profile", self._log)
+            flags = profiles.optimising_flags(self.toolchain, folder / "profile", written)
+        if not rewriter:
+            return self._link(_SITE, flags, ["-s"] if project.strip else [])
+        if pgo and not self.toolchain.is_clang:  # BOLT splits functions itself
+            flags.append("-fno-reorder-blocks-and-partition")
+        if not self._link(_BEFORE_BOLT, flags, ["-Wl,--emit-relocs"]):
+            return False
+        rewriter.optimise(folder / _BEFORE_BOLT, folder / _AFTER_BOLT)
+        for target in project.linked:
+            # Older than its inputs, so that a later plain build links it again.
+            os.utime(folder / _AFTER_BOLT / target.path, (_LONG_AGO, _LONG_AGO))
+        shutil.rmtree(folder / _SITE, ignore_errors=True)
+        (folder / _AFTER_BOLT).rename(folder / _SITE)
+        return True
+
+    def _link(self, tree: str, profile_flags: Sequence[str], link_flags: Sequence[str]) -> bool:
+        project = self._project
+        commands = Commands(project, self.toolchain, self.folder, profile_flags)
+        edges = list(commands.compiling())
+        self._remove_stale_generated(edges)
+        hosts = {one.name: one.host for one in project.registrations if one.host != AUTO}
+        if homeless := [one for one in project.registrations if one.host == AUTO]:
+            self._run(_PROBE, [*edges, *commands.linking(_PROBE, hosts, [])])
+            names = {target.path: target.name for target in project.linked}
+            for registration in homeless:
+                choice = self._choose(commands, registration)
+                self.outcome.choices[registration.name] = choice
+                if choice.host is None:
+                    return False
+                hosts[registration.name] = names[choice.host]
+        self.outcome.duplicates = list(duplicated_libraries(project, hosts))
+        self._run(tree, [*edges, *commands.linking(tree, hosts, link_flags)])
+        return True
+
+    def _remove_stale_generated(self, edges: list[Edge]) -> None:
+        """A header that is no longer generated would still be found, and hide the mistake."""
+        outputs = {self.folder / edge.output for edge in edges}
+        for path in (self.folder / "generated").rglob("*"):
+            if path.is_file() and path not in outputs:
+                path.unlink()
+
+    def _run(self, tree: str, edges: list[Edge]) -> None:
+        self._mirror_python(self.folder / tree)
+        self.jobs += run_ninja(self.toolchain.ninja, self.folder, edges, self._options, self._log)
+
+    def _mirror_python(self, tree: Path) -> None:
+        """Make `tree` importable, and clear it of what earlier builds left."""
+        project = self._project
+        kept = {tree / target.path for target in project.linked}
+        for package in project.packages:
+            for source in (project.python_dir / package).rglob("*"):
+                copy = tree / source.relative_to(project.python_dir)
+                is_built = copy in kept or source.name.endswith((".so", ".pyc"))
+                is_prebuilt = source.name.startswith("lib") and copy not in kept
+                if source.is_file() and (is_prebuilt or not is_built):
+                    write_if_changed(copy, source.read_bytes())
+                    kept.add(copy)
+        for path in tree.rglob("*"):
+            if path.is_file() and path not in kept:
+                path.unlink()
+
+    def _choose(self, commands: Commands, registration: Target) -> Choice:
+        project = self._project
+        statics = contents(project, registration, {}).of_kind(Kind.STATIC)
+        objects = [name for one in (registration, *statics) for name in commands.objects(one)]
+        targets = {target.path: target for target in project.linked}
+        modules = [
+            path.partition(".")[0]
+            for path, t in targets.items()
+            if "/" not in path and t.kind is Kind.EXTENSION
+        ]
+        sequence: Sequence[Import | Load] = project.settings.sequence or [
+            Import(name) for name in (*project.packages, *modules)
+        ]
+        if not sequence:
+            raise registration.table.error("host", 'is "auto", but there is no package to import')
+        choice = choose_host(
+            [self.folder / _PROBE],
+            [self.folder / name for name in objects],
+            sequence,
+            lambda path: path in targets and targets[path].hide_llvm,
+            project.settings.neighbours,
+        )
+        ours = [
+            one for one in choice.candidates if one.file in targets and targets[one.file].install
+        ]
+        return Choice(ours)

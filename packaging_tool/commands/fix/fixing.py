@@ -1,0 +1,240 @@
+"""`fix`, from wheels to repaired wheels."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging_tool.analysis.knowledge import Knowledge
+from packaging_tool.auditing.audit import report_of
+from packaging_tool.auditing.engine import Verdict
+from packaging_tool.auditing.judging import simulators
+from packaging_tool.auditing.policy import through_gate
+from packaging_tool.auditing.settings import Settings
+from packaging_tool.auditing.verdicts import to_finding
+from packaging_tool.base import limits
+from packaging_tool.base.atomic import replacing
+from packaging_tool.base.errors import InputError, PackagingToolError
+from packaging_tool.base.findings import Report, Severity
+from packaging_tool.base.scratch import private_folder
+from packaging_tool.inputs.environments import Environment, environments
+from packaging_tool.inputs.model import Binary, Input, Progress, Role, real_path
+from packaging_tool.inputs.reader import naming_corrupt_files, open_inputs
+from packaging_tool.inputs.wheel import extract, installed_name, list_members
+from packaging_tool.model.scenarios.simulator import Simulator
+from packaging_tool.model.scenarios.stated import check_sequence
+
+from .outcome import Change, Fixed
+from .patching import patch
+from .planning import Plan, Planner
+from .renaming import Renaming, rewrite_names
+from .version_scripts import script_name, version_script
+from .visibility import VisibilityChange
+from .wheels import Replacement, copy_wheel
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to repair, and where to put it."""
+
+    wheels: Sequence[Path]
+    out: Path | None  # None to plan only
+    settings: Settings
+    goal: Severity
+    scripts: bool
+    progress: Progress
+
+
+@dataclass
+class _Learnt:
+    """What one round hands to the next."""
+
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    installations: list[list[Simulator]] = field(default_factory=list)  # by environment
+
+    def simulators(self, found: list[Environment]) -> list[Simulator]:
+        """The Python code loads the same files as before, unless one was renamed."""
+        if not self.installations:
+            self.installations = [simulators([environment]) for environment in found]
+        pairs = zip(found, self.installations, strict=True)
+        return [simulator.on(environment) for environment, some in pairs for simulator in some]
+
+
+def fix(request: Request) -> Fixed:
+    _check(request)
+    fixed, wheels = Fixed(), list({wheel.name: wheel for wheel in request.wheels}.values())
+    learnt = _Learnt()
+    with private_folder() as scratch, ExitStack() as opened:
+        neighbours, progress = request.settings.neighbours, request.progress
+        inputs = opened.enter_context(open_inputs(wheels, neighbours, progress))
+        # Each round audits what the last one wrote, so the result is always audited.
+        for number in range(limits.REPAIR_ROUNDS):
+            (folder := scratch / str(number)).mkdir()
+            with naming_corrupt_files(inputs):
+                staged = _round(request, inputs, learnt, folder, fixed)
+            if staged is None:
+                break
+            wheels = staged
+            if request.scripts:
+                break
+            written = [path for path in staged if path.parent == folder]
+            inputs = _replaced(inputs, opened.enter_context(open_inputs(written, (), progress)))
+        else:
+            raise PackagingToolError(
+                f"the repair has not settled after {limits.REPAIR_ROUNDS} rounds"
+            )
+        if request.out and not fixed.unrepaired:
+            fixed.written = _publish(wheels, request.out)
+    return fixed
+
+
+def _check(request: Request) -> None:
+    names: dict[str, Path] = {}
+    for wheel in request.wheels:
+        if wheel.suffix != ".whl" or wheel.is_dir():
+            raise InputError(f"{wheel}: not a wheel; pass folders and libraries with --with")
+        if real_path(names.setdefault(wheel.name, wheel)) != real_path(wheel):
+            raise InputError(f"{wheel}: has the same file name as {names[wheel.name]}")
+    neighbours = list(map(Path, request.settings.neighbours))
+    places = set(map(real_path, (*neighbours, *request.wheels)))
+    if not request.out or request.scripts:
+        return
+    for name in names:
+        target = real_path(request.out / name)
+        is_a_neighbour = target.exists() and not places.isdisjoint(target.parents)
+        if target in places or is_a_neighbour:
+            raise InputError(f"{request.out}: holds the input {name}; choose another --out folder")
+
+
+def _replaced(inputs: list[Input], written: list[Input]) -> list[Input]:
+    """A wheel that did not change is not read again."""
+    by_name = {Path(item.label).name: item for item in written}
+    return [
+        by_name.get(Path(item.label).name, item) if item.role is Role.MAIN else item
+        for item in inputs
+    ]
+
+
+def _round(
+    request: Request, inputs: list[Input], learnt: _Learnt, folder: Path, fixed: Fixed
+) -> list[Path] | None:
+    """The wheels with this round's changes, or the version scripts. None if it made neither."""
+    settings, knowledge = request.settings, learnt.knowledge
+    plans = _plans(request, inputs, learnt)
+    changes: dict[Binary, VisibilityChange] = {}
+    for change in (change for plan in plans for change in plan.changes):
+        changes[change.file] = changes.get(change.file, change) | change
+    renamings = list(dict.fromkeys(one for plan in plans for one in plan.renamings))
+    fixed.refusals = list(dict.fromkeys(text for plan in plans for text in plan.refusals))
+    fixed.unrepaired = [to_finding(one, inputs) for plan in plans for one in plan.remaining]
+    if renamings and request.scripts:
+        fixed.refusals.append(f"{renamings[0].old} with a version script")
+        fixed.unrepaired += _audit(inputs, plans, knowledge, settings).findings[:1]
+    if fixed.unrepaired:
+        return None
+    if not changes and not renamings and not request.scripts:
+        fixed.report = _audit(inputs, plans, knowledge, settings)
+        return None
+    if renamings:
+        learnt.installations.clear()
+    fixed.changes += _described(request, list(changes.values()), renamings)
+    try:
+        if request.scripts:
+            return _write_scripts(list(changes.values()), folder)
+        if not request.out and not renamings:
+            return None
+        main = [item for item in inputs if item.role is Role.MAIN]
+        return [_stage(item, changes, renamings, folder, request.progress) for item in main]
+    except OSError as error:
+        raise PackagingToolError(f"cannot write to {folder.parent}: {error.strerror}") from error
+
+
+def _plans(request: Request, inputs: list[Input], learnt: _Learnt) -> list[Plan]:
+    settings, knowledge = request.settings, learnt.knowledge
+
+    def rate(verdict: Verdict) -> Severity | None:
+        finding = to_finding(verdict, inputs)
+        kept = through_gate(Report(findings=(finding,), copies=(), checked=()), settings).findings
+        return next((one.severity for one in kept if one.rule == finding.rule), None)
+
+    installations, plans = learnt.simulators(environments(inputs)), []
+    check_sequence(installations, settings.sequence)
+    for done, simulator in enumerate(installations):
+        request.progress("planning", done, len(installations))
+        plans.append(Planner(simulator, knowledge, settings.sequence, rate, request.goal).plan())
+    return plans
+
+
+def _audit(
+    inputs: list[Input], plans: list[Plan], knowledge: Knowledge, settings: Settings
+) -> Report:
+    judgements = [plan.judgement for plan in plans]
+    findings = [to_finding(verdict, inputs) for one in judgements for verdict in one.verdicts]
+    return through_gate(report_of(inputs, judgements, findings, knowledge), settings)
+
+
+def _described(
+    request: Request, changes: list[VisibilityChange], renamings: list[Renaming]
+) -> list[Change]:
+    given = {wheel.name: str(wheel) for wheel in request.wheels}
+
+    def label(wheel: Input) -> str:
+        return given[Path(wheel.label).name]
+
+    described = [Change(one.old, label(one.wheel), new_name=one.new) for one in renamings]
+    for one in changes:
+        counts = len(one.hidden), len(one.protected)
+        described.append(Change(one.file.name, label(one.file.source), *counts))
+    return described
+
+
+def _write_scripts(changes: list[VisibilityChange], folder: Path) -> list[Path]:
+    scripts: dict[Path, VisibilityChange] = {}
+    for change in changes:  # builds for several Pythons may share one name
+        scripts.setdefault(folder / script_name(change), change)
+    for path, change in scripts.items():
+        path.write_text(version_script(change), encoding="utf-8")
+    return list(scripts)
+
+
+def _stage(
+    wheel: Input,
+    changes: dict[Binary, VisibilityChange],
+    renamings: list[Renaming],
+    folder: Path,
+    progress: Progress,
+) -> Path:
+    assert wheel.wheel
+    own = [renaming for renaming in renamings if renaming.wheel is wheel]
+    names = {renaming.old: renaming.new for renaming in own}
+    members = {installed_name(m.filename)[1]: m for m in list_members(wheel.wheel, wheel.label)}
+    replacements = {}
+    for number, file in enumerate(wheel.binaries):
+        is_renamed = any(renaming.affects(file) for renaming in own)
+        if file in changes or is_renamed:
+            progress(f"rewriting files of {wheel.wheel.name}", number, len(wheel.binaries))
+            extract(wheel, members[file.location], path := folder / f"{number}.elf")
+            if file in changes:
+                patch(changes[file], path)
+            if is_renamed:
+                rewrite_names(path, file.name, names)
+            replacements[file.location] = Replacement(
+                path, names.get(file.file_name, file.file_name)
+            )
+    if not replacements:
+        return wheel.wheel
+    copy_wheel(wheel.wheel, folder / wheel.wheel.name, replacements, progress)
+    for replacement in replacements.values():
+        replacement.path.unlink()
+    return folder / wheel.wheel.name
+
+
+def _publish(staged: list[Path], out: Path) -> list[Path]:
+    targets = [out / path.name for path in staged]
+    if targets:
+        out.mkdir(parents=True, exist_ok=True)
+        with replacing(targets) as partials:
+            for source, partial in zip(staged, partials, strict=True):
+                shutil.copyfile(source, partial)
+    return targets

@@ -1,0 +1,85 @@
+"""Give one wheel's copy of a library a SONAME of its own."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging_tool.analysis.clash import Clash
+from packaging_tool.base.errors import PackagingToolError
+from packaging_tool.base.signals import deferred
+from packaging_tool.inputs.model import Binary, Input, Role
+from packaging_tool.model.scenarios.view import Scenarios
+
+
+@dataclass(frozen=True)
+class Renaming:
+    """A name that one wheel's files stop answering to and asking for."""
+
+    wheel: Input
+    old: str
+
+    @property
+    def new(self) -> str:
+        mark = hashlib.sha256(f"{self.wheel.distribution} {self.old}".encode()).hexdigest()[:8]
+        stem, so, version = self.old.partition(".so")
+        return f"{stem}-{mark}{so}{version}"
+
+    def affects(self, file: Binary) -> bool:
+        return self.old in (file.elf.soname, file.file_name, *file.elf.needed)
+
+
+def renaming_for(scenarios: Scenarios, clash: Clash) -> tuple[Renaming | None, list[str]]:
+    """The first that would end the clash; and why those before it cannot be made."""
+    name = clash.hops[0].symbol if clash.hops else clash.names[0]
+    holders = [file for file in clash.files if name in (file.elf.soname, file.file_name)]
+    refusals: list[str] = []
+    for file in reversed(holders):
+        if file.source.wheel and file.role is Role.MAIN:
+            obstacle = _obstacle(scenarios, file, name)
+            if not obstacle:
+                return Renaming(file.source, name), refusals
+            refusals.append(f"{file.name}: {obstacle}")
+    return None, refusals
+
+
+def _obstacle(scenarios: Scenarios, file: Binary, name: str) -> str:
+    """A use of the name that would not be rewritten."""
+    wheel = file.source
+    spelled = re.compile(rb"""[/'"\0]%b(?:['"\0]|\*)""" % re.escape(name.encode()))
+    for location, source in wheel.sources.items():
+        if spelled.search(source.read()):
+            return f"{location} may open it by its name"
+    for opener in (one for one in wheel.binaries if "dlopen" in one.symbols.imports):
+        if opener.elf.contents and opener.elf.contents.find(name.encode() + b"\0") is not None:
+            return f"{opener.name} may open it by its name"
+    for scenario in scenarios.all:
+        if scenario.opened.get(file, (None, ""))[1] and not scenario.uncertainty:
+            return f"{scenario.opened[file].site} opens it by its name"
+        for loaded in scenario.fresh:
+            is_foreign = loaded.file.source is not wheel and loaded.file.is_given
+            has_its_own = any(one.name == name for one in loaded.needs.shadowed)
+            if is_foreign and loaded.needs.found.get(name) is file and not has_its_own:
+                return f"{loaded.file.name}, of another wheel, needs it by its name"
+    return ""
+
+
+def rewrite_names(path: Path, label: str, names: Mapping[str, str]) -> None:
+    """Change the file's SONAME, its `DT_NEEDED` entries and its version needs."""
+    try:
+        with deferred():  # an exception inside its initialiser would abort the process
+            import lief
+    except ImportError as error:
+        raise PackagingToolError(f"{label}: renaming a library needs LIEF; install it") from error
+    lief.logging.disable()
+    binary = lief.ELF.parse(path)
+    if binary is None:
+        raise PackagingToolError(f"{label}: LIEF cannot read it")
+    for entry in binary.dynamic_entries:
+        if isinstance(entry, lief.ELF.DynamicEntryLibrary | lief.ELF.DynamicSharedObject):
+            entry.name = names.get(str(entry.name), str(entry.name))
+    for need in binary.symbols_version_requirement:
+        need.name = names.get(need.name, need.name)
+    # `Binary.write` reports no error when the disk is full.
+    path.write_bytes(binary.write_to_bytes())

@@ -1,1 +1,0 @@
-"""What makes the audit a gate: settings, ignores and baselines."""

@@ -1,0 +1,157 @@
+"""Which definition each reference finds, given the order in which files are searched."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress, repeat
+
+from packaging_tool.base.tracing import span
+from packaging_tool.elf.names import common
+from packaging_tool.elf.symbols import Version
+from packaging_tool.inputs.model import Binary
+
+_SHORT_SCOPE = 200  # files; asking each is quicker than an index of all their names
+_NOTHING: frozenset[str] = frozenset()
+
+
+@dataclass(eq=False)
+class Bindings:
+    """Where one file's references go. Those that stay within the file are left out."""
+
+    file: Binary
+    foreign: Mapping[Binary, frozenset[str]]
+    unresolved: frozenset[str]
+    unique: Mapping[str, Binary]  # references whose search ended at a UNIQUE definition
+
+    def provider(self, name: str) -> Binary | None:
+        """The file whose `name` this file's code uses; itself if no relocation names it."""
+        if name in self.unresolved:
+            return None
+        return next((file for file, names in self.foreign.items() if name in names), self.file)
+
+    def redirected(self, moves: Iterable[tuple[str, Binary]]) -> "Bindings":
+        targets = dict(moves)
+        foreign = {file: set(names.difference(targets)) for file, names in self.foreign.items()}
+        for name, target in targets.items():
+            if target is not self.file:
+                foreign.setdefault(target, set()).add(name)
+        kept = {file: frozenset(names) for file, names in foreign.items() if names}
+        return Bindings(self.file, kept, self.unresolved, {**self.unique, **targets})
+
+
+class Binder:
+    """Binds each file once for each order of the files that offer it anything."""
+
+    def __init__(self, musl: bool) -> None:
+        self.musl = musl
+        self._offers: dict[Binary, dict[Binary, frozenset[str]]] = {}
+        self._indexed: set[Binary] = set()
+        self._always_asked: set[Binary] = set()
+        self._exporters: dict[str, list[Binary]] = {}
+        self._unbound = functools.cache(_unbound)
+        self._preceded = functools.cache(self._preceded_by)
+        self.redirected = functools.cache(Bindings.redirected)
+
+    def bind(self, file: Binary, scope: Sequence[Binary]) -> Bindings:
+        with span("bind", file=file.name):
+            if len(scope) > _SHORT_SCOPE:
+                scope = list(filter(self._likely_providers(file, scope).__contains__, scope))
+            relevant = (other for other in scope if other is file or self.offered(file, other))
+            # From the end, since scopes that differ do so at their start.
+            order = reversed(dict.fromkeys(relevant))
+            return functools.reduce(self._preceded, order, self._unbound(file))
+
+    def _likely_providers(self, file: Binary, scope: Sequence[Binary]) -> set[Binary]:
+        """Found by name, so that a thousand global modules do not each ask all the others."""
+        for other in set(scope) - self._indexed:
+            self._indexed.add(other)
+            if not other.symbols.exports.is_read or other.symbols.stubs:
+                self._always_asked.add(other)
+            else:
+                for name in other.symbols.exports:
+                    self._exporters.setdefault(name, []).append(other)
+        symbols = file.symbols
+        if not symbols.interposable.is_read:
+            return self._indexed
+        exporters = (self._exporters.get(n, ()) for n in (*symbols.imports, *symbols.interposable))
+        return self._always_asked.union([file], *exporters)
+
+    def offered(self, file: Binary, provider: Binary) -> frozenset[str]:
+        """The references of `file` that `provider` would satisfy."""
+        offers = self._offers.setdefault(file, {})
+        if provider not in offers:
+            offers[provider] = self._offer(file, provider)
+        return offers[provider]
+
+    def _offer(self, file: Binary, provider: Binary) -> frozenset[str]:
+        wants, has = file.symbols, provider.symbols
+        names = common(wants.imports, has.exports) | common(wants.interposable, has.exports)
+        if not names and not has.stubs:
+            return _NOTHING
+        if not self.musl:
+            names = names - has.hidden - wants.hidden - wants.protected
+        if has.versioned:
+            doubtful = common(names, wants.imports) if _version_alike(file, provider) else names
+            fitting = self._of_a_fitting_version(file, provider, list(doubtful))
+            names = names - (doubtful - fitting)
+        names.update(filter(wants.refers_to, has.stubs - wants.only_called))
+        return frozenset(names)
+
+    def _of_a_fitting_version(self, file: Binary, provider: Binary, names: list[str]) -> set[str]:
+        wants, has = file.symbols, provider.symbols
+        indexes = has.exports.indexes(names)
+        for name in common(has.other_versions, set(names)):
+            indexes += has.other_versions[name]
+            names += [name] * len(has.other_versions[name])
+        wanted = (
+            repeat(("", False)) if self.musl else wants.versions(wants.reference_indexes(names))
+        )
+        by_family = repeat(not file.elf.contents or not provider.elf.contents)
+        return set(compress(names, map(_accepts, wanted, has.versions(indexes), by_family)))
+
+    def _preceded_by(self, later: Bindings, provider: Binary) -> Bindings:
+        """The bindings once `provider` is searched before all that gave `later`."""
+        file, symbols = later.file, later.file.symbols
+        if provider is file:
+            # A copy relocation looks past the program that holds the copy.
+            first = frozenset[str]().union(*later.foreign.values())
+            first = first.difference(symbols.imports, symbols.copied)
+            shared = common(symbols.interposable, symbols.unique) - symbols.protected
+            foreign, unresolved = {}, later.unresolved
+        else:
+            first = self.offered(file, provider)
+            shared = set(first & provider.symbols.unique) - symbols.copied
+            foreign, unresolved = {provider: first}, _without(later.unresolved, first)
+        for other, names in later.foreign.items():
+            if left := _without(names, first):
+                foreign[other] = left
+        unique = {name: owner for name, owner in later.unique.items() if name not in first}
+        unique |= dict.fromkeys(() if self.musl else shared, provider)
+        return Bindings(file, foreign, unresolved, unique)
+
+
+def _version_alike(file: Binary, provider: Binary) -> bool:
+    """Whether no version keeps `provider` from standing in for one of the file's definitions."""
+    if not file.elf.contents or not provider.elf.contents:
+        return False
+    if file.symbols.copied or provider.symbols.copied or provider.symbols.other_versions:
+        return False
+    return len(file.elf.defined_versions | provider.elf.defined_versions) == 1
+
+
+def _unbound(file: Binary) -> Bindings:
+    return Bindings(file, {}, frozenset(file.symbols.imports), {})
+
+
+def _without(names: frozenset[str], taken: frozenset[str]) -> frozenset[str]:
+    return names if names.isdisjoint(taken) else names - taken
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _accepts(reference: Version, offered: Version, by_family: bool) -> bool:
+    wanted, (name, is_old) = reference[0], offered
+    if not wanted:
+        return not is_old
+    if by_family:  # a system's library is as new as the wheel needs
+        return name.partition("_")[0] in ("", wanted.partition("_")[0])
+    return name in ("", wanted)

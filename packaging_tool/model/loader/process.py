@@ -1,0 +1,185 @@
+"""One process, as glibc's or musl's loader builds it up."""
+
+import copy
+import logging
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from packaging_tool.base.steps import Mode
+from packaging_tool.inputs.model import Binary
+
+from .binding import Binder, Bindings
+
+# The file that a name leads to, given the file that needs it and those that caused its loading.
+Find = Callable[[str, Sequence[Binary]], Binary | None]
+_log = logging.getLogger(__name__)
+
+
+class Shadowed(NamedTuple):
+    """A `DT_NEEDED` name that an earlier file already answered to."""
+
+    name: str
+    used: Binary
+    wanted: Binary
+
+
+@dataclass(eq=False)
+class Needs:
+    """What the search made of one file's dependencies."""
+
+    found: dict[str, Binary] = field(default_factory=dict)
+    filtees: list[Binary] = field(default_factory=list)  # searched before the file itself
+    missing: list[str] = field(default_factory=list)
+    shadowed: list[Shadowed] = field(default_factory=list)
+
+    @property
+    def files(self) -> tuple[Binary, ...]:
+        return tuple(dict.fromkeys(self.found.values()))
+
+
+@dataclass(eq=False)
+class LoadedObject:
+    """A file in a process."""
+
+    file: Binary
+    bindings: Bindings
+    needs: Needs
+    root: Binary  # whose `dlopen`, or start, brought it in
+    scope: list[Binary]  # the order in which its references are looked up
+    is_lazy: bool  # its calls are bound when they are first made
+
+
+class Process:
+    """The files that are loaded, their scopes, and where their references bind."""
+
+    def __init__(self, find: Find, binder: Binder) -> None:
+        self._find = find
+        self._binder = binder
+        self._names: dict[str, Binary] = {}
+        self._unique: dict[str, Binary] = {}
+        self.objects: dict[Binary, LoadedObject] = {}
+        self.global_scope: dict[Binary, None] = {}
+
+    def fork(self) -> "Process":
+        child = copy.copy(self)
+        child._names, child._unique = dict(self._names), dict(self._unique)
+        child.objects, child.global_scope = dict(self.objects), dict(self.global_scope)
+        return child
+
+    def named(self, name: str) -> Binary | None:
+        return self._names.get(name)
+
+    def provider(self, file: Binary, name: str) -> Binary | None:
+        return self.objects[file].bindings.provider(name)
+
+    def dependencies(self, file: Binary) -> list[Binary]:
+        """The file and all that it needs, in the order in which they are searched."""
+        return _breadth_first([file], lambda one, _: self.objects[one].needs)
+
+    def open(self, root: Binary, mode: Mode, preloads: Sequence[Binary] = ()) -> list[LoadedObject]:
+        """`dlopen`, or with `Mode.GLOBAL` in an empty process, a program's start.
+
+        Returns the newly loaded files in the order in which they are initialised.
+        """
+        if mode & Mode.NOLOAD and root not in self.objects:
+            return []
+        fresh: dict[Binary, Needs] = {}
+
+        def needs_of(file: Binary, chain: tuple[Binary, ...]) -> Needs:
+            if file in self.objects:
+                return self.objects[file].needs
+            fresh[file] = self._find_needs(chain)
+            return fresh[file]
+
+        for file in (root, *preloads):
+            self._answer_to(file)
+        local = _breadth_first([root, *preloads], needs_of)
+        musl = self._binder.musl
+        deep = mode & Mode.DEEPBIND and not musl
+        scope = [*local, *self.global_scope] if deep else [*self.global_scope, *local]
+        loaded = []
+        for file in _dependencies_first(local, fresh):
+            its_scope = [file, *scope] if file.elf.symbolic and not musl and not deep else scope
+            bindings = self._share_unique(self._binder.bind(file, its_scope))
+            is_lazy = bool(mode & Mode.LAZY) and not file.elf.binds_now and not musl
+            self.objects[file] = LoadedObject(file, bindings, fresh[file], root, its_scope, is_lazy)
+            loaded.append(self.objects[file])
+        if mode & Mode.GLOBAL:
+            self.global_scope |= dict.fromkeys(local)
+        _log.debug("load %s, %s: %s", root.name, mode, list(fresh))
+        return loaded
+
+    def unload(self, files: Collection[Binary]) -> None:
+        """What `dlclose` does to the files that nothing else holds."""
+        for file in files:
+            self.objects.pop(file, None)
+            self.global_scope.pop(file, None)
+        self._names = {name: file for name, file in self._names.items() if file not in files}
+        self._unique = {name: file for name, file in self._unique.items() if file not in files}
+
+    def _find_needs(self, chain: tuple[Binary, ...]) -> Needs:
+        elf, needs = chain[0].elf, Needs()
+        filtees = () if self._binder.musl else elf.filtees
+        for name in (*elf.needed, *filtees):
+            found = self._find(name, chain)
+            used = self._names.get(name) or found
+            if not used:
+                if name not in elf.optional:
+                    needs.missing.append(name)
+                continue
+            if found and found is not used:
+                needs.shadowed.append(Shadowed(name, used, found))
+            if "/" not in name:
+                self._names[name] = used
+            self._answer_to(used)
+            needs.found[name] = used
+            if name in filtees:
+                needs.filtees.append(used)
+        return needs
+
+    def _answer_to(self, file: Binary) -> None:
+        if file.elf.soname and not self._binder.musl:  # musl knows only names it searched for
+            self._names.setdefault(file.elf.soname, file)
+
+    def _share_unique(self, bindings: Bindings) -> Bindings:
+        """The first UNIQUE definition that any search ends at serves the whole process."""
+        first = self._unique.setdefault
+        moves = frozenset(
+            (name, owner)
+            for name, found in bindings.unique.items()
+            if (owner := first(name, found)) is not found
+        )
+        return self._binder.redirected(bindings, moves) if moves else bindings
+
+
+def _breadth_first(
+    roots: list[Binary], needs_of: Callable[[Binary, tuple[Binary, ...]], Needs]
+) -> list[Binary]:
+    """`needs_of` is asked once about each file, with the chain of files that led to it."""
+    chains: dict[Binary, tuple[Binary, ...]] = {root: (root, roots[0]) for root in roots}
+    chains[roots[0]] = (roots[0],)
+    pending, scope = list(chains), dict[Binary, None]()
+    for file in pending:
+        needs = needs_of(file, chains[file])
+        scope |= dict.fromkeys([*needs.filtees, file])
+        for need in needs.found.values():
+            if need not in chains:
+                chains[need] = (need, *chains[file])
+                pending.append(need)
+    return list(scope)
+
+
+def _dependencies_first(scope: list[Binary], fresh: dict[Binary, Needs]) -> list[Binary]:
+    """glibc's order of relocation: a depth-first search that starts from the scope's end."""
+    order, seen = [], set()
+    for start in reversed(scope):
+        stack = [(start, False)]
+        while stack:
+            file, finished = stack.pop()
+            if finished:
+                order.append(file)
+            elif file in fresh and file not in seen:
+                seen.add(file)
+                stack += [(file, True), *((need, False) for need in reversed(fresh[file].files))]
+    return order

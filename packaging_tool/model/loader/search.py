@@ -1,0 +1,190 @@
+"""Where the loader finds a `DT_NEEDED` name."""
+
+import functools
+import logging
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from packaging_tool.base.file_names import without_hashes
+from packaging_tool.inputs.environments import Environment
+from packaging_tool.inputs.folder import read_file
+from packaging_tool.inputs.model import PREFIX, SITE, Binary, Input, Role, real_path
+from packaging_tool.known import system
+
+_ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
+_VERSIONED_FOLDER = re.compile(rf"^{PREFIX}/lib(?:64)?/python[\d.]*t?(?=/)")
+_MACHINE = Input("this machine", Role.MACHINE)
+_DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+_HWCAPS = re.compile(r"glibc-hwcaps/[^/]+/")
+_log = logging.getLogger(__name__)
+
+
+class Search:
+    """The loader's search among the inputs, and for folders and loose files on this machine."""
+
+    def __init__(self, environment: Environment, program: Path | None = None) -> None:
+        """`program` is what opens the libraries, whose `RPATH` they then inherit."""
+        self._environment = environment
+        self._musl = environment.uses_musl
+        self._real = {real_path(file.path): file for file in environment.binaries if file.path}
+        self._outside: dict[Path, Binary | None] = {}
+        self._found: dict[tuple[str, tuple[str, ...], bool], Binary | None] = {}
+        self._folders = functools.cache(self._search_path)
+        self._loose: dict[str, Binary] = {}
+        for file in self._real.values():
+            if not file.source.import_root:
+                self._loose.setdefault(file.elf.soname, file)
+                self._loose.setdefault(file.file_name, file)
+        self._variants = [
+            at for at in environment.files if "glibc-hwcaps/" in at and not self._musl
+        ]
+        is_there = program and os.path.isfile(program)
+        opener = program and is_there and self._read_outside(real_path(program), str(program))
+        self._opener = [opener] if opener else []
+
+    def find(self, name: str, chain: Sequence[Binary]) -> Binary | None:
+        """`chain` is the file that needs `name`, then the files that caused its loading."""
+        if system.is_c_library(name, self._musl):
+            return system.system_library(system.C_LIBRARY)
+        user = chain[0]
+        if "/" in name:
+            return self._at(self._expand(name, user), user)
+        if self._musl:
+            folders = tuple(folder for file in chain for folder in self._folders(file))
+        elif user.elf.runpath is not None:
+            folders = self._folders(user)
+        else:
+            openers = [] if chain[-1].elf.is_program else self._opener
+            inherited = (file for file in (*chain, *openers) if file.elf.runpath is None)
+            folders = tuple(folder for file in inherited for folder in self._folders(file))
+        is_on_this_machine = bool(user.path or (self._opener and not user.is_given))
+        if is_on_this_machine:
+            variable = tuple(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
+            after_rpath = user.elf.runpath is None and not self._musl
+            folders = folders + variable if after_rpath else variable + folders
+        key = name, folders, is_on_this_machine
+        if key not in self._found:
+            self._found[key] = next(filter(None, self._candidates(name, folders, user)), None)
+            _log.debug("%s needs %s: %s, from %s", user.name, name, self._found[key], folders)
+        return self._as_shipped(name, chain[-1], self._found[key])
+
+    def _as_shipped(self, name: str, root: Binary, found: Binary | None) -> Binary | None:
+        """A build tree's program, given beside a wheel, is meant to try the wheel's libraries."""
+        is_a_test = root.elf.is_program and root.path and root.role is Role.MAIN
+        if (
+            not is_a_test
+            or (found and found.is_given)
+            or system.is_system_library(name, self._musl)
+        ):
+            return found
+        return self._shipped.get(name, found)
+
+    @functools.cached_property
+    def _shipped(self) -> dict[str, Binary]:
+        """The wheels' libraries, by their names before auditwheel added a hash."""
+        files = [one for one in self._environment.binaries if one.source.wheel]
+        own = (one for one in reversed(files) if one.role is Role.MAIN)
+        return {without_hashes(one.elf.soname or one.file_name): one for one in own}
+
+    def on_this_machine(self, name: str, user: Binary) -> Binary | None:
+        """The real file behind a library that is otherwise known from data."""
+        found = (self._at(f"{folder}/{name}", user) for folder in _machine_folders())
+        return next(filter(None, found), None)
+
+    @functools.cached_property
+    def passed_over(self) -> list[Binary]:
+        """Builds of a library for lesser CPUs than the best that it is built for."""
+        files = self._environment.files
+        builds: dict[str, list[str]] = {}
+        for location in self._variants:
+            builds.setdefault(_HWCAPS.sub("", location), []).append(location)
+        others = []
+        for plain, locations in builds.items():
+            best, *_ = (at for at in _with_variants(plain) if at in (*locations, plain))
+            others += [files[at] for at in (*locations, plain) if at != best and at in files]
+        return others
+
+    def _candidates(
+        self, name: str, folders: Sequence[str], user: Binary
+    ) -> Iterator[Binary | None]:
+        is_system = system.is_system_library(name, self._musl)
+        for folder in folders:
+            path = f"{folder}/{name}"
+            if is_system and user.path and os.path.realpath(folder) in _real_machine_folders():
+                continue
+            candidates = _with_variants(path) if self._variants else [path]
+            for candidate in candidates:
+                yield self._at(candidate, user)
+        # A loose file has no place of its own, so it serves wherever its name is wanted.
+        yield self._loose.get(name)
+        if is_system:
+            yield system.system_library(name)
+        elif system.is_musl_name(name) and name.endswith(".so"):
+            yield system.system_library(system.C_LIBRARY)
+        elif user.path:
+            yield self.on_this_machine(name, user)
+
+    def _search_path(self, file: Binary) -> tuple[str, ...]:
+        folders = file.elf.rpath if file.elf.runpath is None else file.elf.runpath
+        return tuple(self._expand(folder, file) for folder in folders)
+
+    def _expand(self, path: str, file: Binary) -> str:
+        origin = file.path.parent.as_posix() if file.path else f"{SITE}/{file.location}/.."
+        return _ORIGIN.sub(lambda _: origin, path)
+
+    def _at(self, path: str, user: Binary) -> Binary | None:
+        normal = posixpath.normpath(path)
+        if normal.startswith(PREFIX):
+            normal = _VERSIONED_FOLDER.sub(posixpath.dirname(SITE), normal)
+            inside = normal.removeprefix(f"{SITE}/")  # the usual case, which `relpath` is slow at
+            location = posixpath.relpath(normal, SITE) if inside == normal else inside
+            return self._environment.files.get(location)
+        if not user.path and (user.is_given or not self._opener):
+            return None
+        # Wheels are installed into a folder that is given with them.
+        for item in self._environment.inputs:
+            if item.import_root and normal.startswith(f"{item.import_root.as_posix()}/"):
+                file = self._environment.files.get(posixpath.relpath(normal, item.import_root))
+                if file and file.source.wheel:
+                    return file
+        if not os.path.isfile(path) or not os.access(path, os.R_OK):
+            return None
+        real = real_path(Path(path))
+        found = self._real.get(real) or self._read_outside(real, path)
+        return found if found and user.elf.abi in (found.elf.abi, ("", 0, "")) else None
+
+    def _read_outside(self, real: Path, path: str) -> Binary | None:
+        if real not in self._outside:
+            self._outside[real] = None
+            if elf := read_file(real, path):
+                name = posixpath.normpath(path)
+                source = system.SYSTEM if system.is_system_library(elf.soname) else _MACHINE
+                place = real if elf.is_program else Path(path)
+                self._outside[real] = Binary(name, name, elf, source, "<machine>", place)
+        return self._outside[real]
+
+
+def is_in_a_default_folder(path: Path) -> bool:
+    return os.path.realpath(path.parent) in _real_machine_folders()
+
+
+def _with_variants(path: str) -> list[str]:
+    folder, slash, name = path.rpartition("/")
+    return [*(f"{folder}{slash}glibc-hwcaps/{level}/{name}" for level in system.HWCAPS), path]
+
+
+@functools.cache
+def _machine_folders() -> tuple[str, ...]:
+    """The folders that `ldconfig` puts in the loader's cache, then the built-in ones."""
+    files = [Path("/etc/ld.so.conf"), *sorted(Path("/etc/ld.so.conf.d").glob("*.conf"))]
+    texts = (file.read_text(errors="replace") for file in files if file.is_file())
+    listed = [folder for text in texts for folder in re.findall(r"(?m)^\s*(/[^\s#]+)", text)]
+    return (*listed, *_DEFAULT_FOLDERS)
+
+
+@functools.cache
+def _real_machine_folders() -> frozenset[str]:
+    return frozenset(map(os.path.realpath, _machine_folders()))

@@ -1,0 +1,171 @@
+"""What running one module does to the loader. Recorded once, replayed in any order."""
+
+import enum
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from packaging_tool.base.steps import Mode
+
+
+class Certainty(enum.IntEnum):
+    """How sure it is that something happens."""
+
+    SURE = 0
+    MAYBE = 1  # the inputs do not decide it
+    UNLIKELY = 2  # only if an environment variable is set
+
+
+class Reason(enum.Enum):
+    """Why something is uncertain."""
+
+    CONDITION = enum.auto()
+    VARIABLE = enum.auto()
+    NOT_FOLLOWED = enum.auto()
+    NOT_READ = enum.auto()
+    UNKNOWN_TARGET = enum.auto()
+    UNKNOWN_MODE = enum.auto()
+    NO_LOADER = enum.auto()
+
+
+class Uncertainty(NamedTuple):
+    """One thing that must hold for an event to happen, and that the inputs do not settle."""
+
+    reason: Reason
+    site: str  # `file:line`, or a file
+    variable: str = ""  # of the environment, if it hangs on one
+    condition: str = ""  # uncertainties with one condition hold together
+
+    @property
+    def certainty(self) -> Certainty:
+        return Certainty.UNLIKELY if self.variable else Certainty.MAYBE
+
+    @property
+    def identity(self) -> str:
+        return self.condition or f"{self.reason} {self.site}"
+
+    def __str__(self) -> str:
+        site = self.site
+        return {
+            Reason.CONDITION: f"{site} runs only under a condition that the inputs do not decide",
+            Reason.VARIABLE: f"only if the environment variable {self.variable} is set: {site}",
+            Reason.NOT_FOLLOWED: f"if the code at {site} is called, which cannot be ruled out",
+            Reason.NOT_READ: f"if {site}, which cannot be followed, loads it so",
+            Reason.UNKNOWN_TARGET: f"what {site} loads cannot be worked out, so it may be this",
+            Reason.UNKNOWN_MODE: f"the mode at {site} cannot be worked out, and may be RTLD_GLOBAL",
+            Reason.NO_LOADER: f"no Python code in the inputs loads {site}",
+        }[self.reason]
+
+
+Conditions = tuple[Uncertainty, ...]
+
+
+def least_likely(uncertainties: Iterable[Uncertainty | None]) -> Uncertainty | None:
+    return max(filter(None, uncertainties), key=lambda one: one.certainty, default=None)
+
+
+def certainty_of(uncertainty: Uncertainty | None) -> Certainty:
+    return uncertainty.certainty if uncertainty else Certainty.SURE
+
+
+OPAQUE = "?"
+
+
+class Flags(NamedTuple):
+    """`dlopen` flags: `base & keep | add`.
+
+    `base` is empty for 0, `OPAQUE`, or the token of a `SaveFlags`.
+    """
+
+    base: str = ""
+    keep: int = -1
+    add: int = 0
+
+
+class FlagChoice(NamedTuple):
+    """The values that a mode may have."""
+
+    usual: tuple[Flags, ...]
+    unusual: tuple[Flags, ...] = ()  # only if `variable` is set
+    variable: str = ""
+
+
+ANY_FLAGS = FlagChoice((Flags(OPAQUE),))
+
+
+class SaveFlags(NamedTuple):
+    """A call of `sys.getdlopenflags`."""
+
+    token: str
+    site: str
+    conditions: Conditions
+
+
+class SetFlags(NamedTuple):
+    """A call of `sys.setdlopenflags`."""
+
+    flags: FlagChoice
+    site: str
+    conditions: Conditions
+
+
+class ImportModule(NamedTuple):
+    """An import of one of the inputs' modules."""
+
+    key: str
+    site: str
+    conditions: Conditions
+
+
+class ImportUnknown(NamedTuple):
+    """An import whose name is not known: it stands for any module that fits a glob of keys."""
+
+    pattern: str
+    site: str
+    conditions: Conditions
+
+
+class ImportOutside(NamedTuple):
+    """An import of a package that is neither among the inputs nor in the standard library."""
+
+    name: str
+    site: str
+    conditions: Conditions
+
+
+class OpenLibrary(NamedTuple):
+    """A `dlopen`, by ctypes or the like."""
+
+    target: str  # an input's location, or a bare name for the loader to search for
+    by_name: bool
+    flags: FlagChoice
+    site: str
+    conditions: Conditions
+
+
+class OpenUnknown(NamedTuple):
+    """A `dlopen` whose file is not known: it stands for each of a package's own libraries."""
+
+    package: str
+    flags: FlagChoice
+    site: str
+    conditions: Conditions
+
+
+_Imports = ImportModule | ImportUnknown | ImportOutside
+Event = SaveFlags | SetFlags | OpenLibrary | OpenUnknown | _Imports
+
+
+def chooses_a_mode(event: Event) -> bool:
+    """Whether it may load anything in another mode than the default."""
+    if not isinstance(event, SetFlags | OpenLibrary | OpenUnknown):
+        return False
+    options = (*event.flags.usual, *event.flags.unusual)
+    return any(flags.base or flags.add & (Mode.GLOBAL | Mode.DEEPBIND) for flags in options)
+
+
+class Gap(NamedTuple):
+    """Source that was not read or not followed to its end."""
+
+    location: str
+    problem: str  # a sentence, of which `location` is the subject
+    may_load_globally: bool

@@ -1,0 +1,97 @@
+"""The load plan of one installation: which modules act on the loader, and how."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from packaging_tool.inputs.environments import Environment
+
+from .events import Event, Gap, OpenLibrary, OpenUnknown, Reason, SetFlags, chooses_a_mode
+from .source.inventory import Inventory
+from .source.modules import ModuleIndex
+
+if TYPE_CHECKING:  # most wheels never need them
+    from .interpreter.program import Program
+    from .source.syntax import Syntax
+
+
+class Plan:
+    """The events of an installation's modules, under one version of Python."""
+
+    def __init__(
+        self,
+        index: ModuleIndex,
+        inventory: Inventory,
+        syntax: Callable[[str], "Syntax"],
+        python: tuple[int, int],
+    ) -> None:
+        self.index, self._inventory, self._syntax, self._python = index, inventory, syntax, python
+        self.events = functools.cache(self._events)
+        modules = sorted(self._program.loader_modules) if inventory.modules else []
+        self.loader_modules = modules  # those that call it, or a helper that does
+        # Those that may do so when they are imported.
+        self.active = {key: None for key in modules if self._loader_events(key)}
+        self.choosing_a_mode = {
+            key for key in self.active if any(map(_is_seen_to_choose, self.events(key)))
+        }
+
+    @functools.cached_property
+    def _program(self) -> "Program":
+        from .interpreter.helpers import follow_helpers
+        from .interpreter.program import Program
+
+        program = Program(self.index, self._inventory, self._syntax, self._python)
+        follow_helpers(program)
+        return program
+
+    def _events(self, key: str) -> list[Event]:
+        return self._program.events(key)
+
+    def _loader_events(self, key: str) -> list[Event]:
+        kinds = (SetFlags, OpenLibrary, OpenUnknown)
+        return [event for event in self.events(key) if isinstance(event, kinds)]
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return list(self._program.gaps.values()) if "_program" in vars(self) else []
+
+    @property
+    def depends_on_the_version(self) -> bool:
+        return bool(self.loader_modules) and self._program.asks_for_version
+
+    @property
+    def signature(self) -> list[tuple[str, list[Event]]]:
+        return [(key, self.events(key)) for key in self.active]
+
+
+def _is_seen_to_choose(event: Event) -> bool:
+    """Ignores calls in functions that nothing is seen to call.
+
+    To assume that one runs, and runs early, would be two guesses at once.
+    """
+    reasons = {condition.reason for condition in event.conditions}
+    return chooses_a_mode(event) and Reason.NOT_FOLLOWED not in reasons
+
+
+def plans(environment: Environment) -> list[Plan]:
+    """One for each group of the installation's Pythons under which the loader is used alike."""
+    index = ModuleIndex(environment)
+    inventory = Inventory(index)
+
+    @functools.cache
+    def syntax(key: str) -> "Syntax":
+        from .source.syntax import Syntax, UnreadableError
+
+        if index.source(key).is_too_large or index.sources[key].endswith(".pyc"):
+            raise UnreadableError
+        return Syntax(index.text(key))
+
+    first, *others = environment.pythons
+    found = [Plan(index, inventory, syntax, first)]
+    if not found[0].depends_on_the_version:
+        return found
+    for python in others:
+        plan = Plan(index, inventory, syntax, python)
+        if all(plan.signature != known.signature for known in found):
+            found.append(plan)
+    return found

@@ -1,0 +1,230 @@
+"""Replay modules' events to learn what one import loads, given what came before it."""
+
+import fnmatch
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from packaging_tool.base import limits
+from packaging_tool.base.steps import Mode
+
+from .events import (
+    OPAQUE,
+    Certainty,
+    Conditions,
+    Event,
+    FlagChoice,
+    Flags,
+    ImportModule,
+    ImportOutside,
+    ImportUnknown,
+    OpenLibrary,
+    OpenUnknown,
+    Reason,
+    SaveFlags,
+    SetFlags,
+    Uncertainty,
+    certainty_of,
+    chooses_a_mode,
+    least_likely,
+)
+from .plan import Plan
+from .source.modules import top_of
+
+_BINDING = 0x3  # RTLD_LAZY or RTLD_NOW
+_MODE_BITS = Mode.GLOBAL | Mode.DEEPBIND | Mode.NOLOAD
+
+
+class Setting(NamedTuple):
+    """A mode, and why it is in force."""
+
+    mode: Mode = Mode.LOCAL
+    site: str = ""
+    conditions: Conditions = ()  # under which it was set
+    is_unknown: bool = False  # the mode is assumed
+    is_lazy: bool = False  # functions are bound when they are first called
+
+
+class PlannedLoad(NamedTuple):
+    """One `dlopen`."""
+
+    target: str
+    by_name: bool
+    setting: Setting
+    site: str
+
+
+@dataclass
+class PythonState:
+    """What earlier imports have left in the interpreter."""
+
+    # What is at least this sure is taken to happen, wherever that makes things worse.
+    assumes: Certainty = Certainty.SURE
+    setting: Setting = field(default_factory=Setting)
+    imported: set[str] = field(default_factory=set)
+    saved: dict[str, Setting] = field(default_factory=dict)
+    outsider: str = ""  # a package or library, not among the inputs, that may have been loaded
+
+    def copy(self) -> "PythonState":
+        return replace(self, imported=set(self.imported), saved=dict(self.saved))
+
+
+class Replay:
+    """One import. Modules that cannot change a mode are left unparsed, unless it `follows` them.
+
+    Their extension modules are then taken to load in any order, which includes the real one.
+    """
+
+    def __init__(
+        self, plan: Plan, state: PythonState, follows: Callable[[str], bool], is_stated: bool
+    ) -> None:
+        self._plan, self._index, self._state = plan, plan.index, state
+        self._follows, self._is_stated = follows, is_stated
+        self._inherited = state.setting
+        self._postponed: list[PlannedLoad] = []
+        self._parsed_on_a_doubt = 0
+        self.passed_over: set[Certainty] = set()  # worlds in which the import would do more
+
+    def loads(self, key: str, with_parents: bool = True) -> Iterator[PlannedLoad]:
+        """What importing `key` loads. Updates the state."""
+        keys = self._index.lineage(key) if with_parents else [key]
+        stack = [(self._imports(keys, ""), Conditions())]
+        while stack:
+            events, outer = stack[-1]
+            event = next(events, None)
+            if event is None:
+                stack.pop()
+                continue
+            conditions = tuple(dict.fromkeys(outer + event.conditions))
+            if isinstance(event, SaveFlags):
+                self._state.saved[event.token] = self._state.setting
+            elif isinstance(event, SetFlags):
+                self._set_flags(event, conditions)
+            elif isinstance(event, OpenLibrary | OpenUnknown):
+                yield from self._open(event, conditions)
+            elif isinstance(event, ImportOutside):
+                self._state.outsider = self._state.outsider or event.name
+            elif not self._happens(conditions):
+                continue
+            elif isinstance(event, ImportUnknown):
+                stack.append((self._imports(self._candidates(event), event.site), conditions))
+            elif event.key not in self._state.imported:
+                parents = self._index.lineage(event.key)[:-1] if event.site else []
+                if not self._state.imported.issuperset(parents):
+                    stack.append((self._imports([*parents, event.key], event.site), conditions))
+                    continue
+                self._state.imported.add(event.key)
+                yield from self._extension(event, conditions)
+                stack.append(self._body(event.key, conditions))
+        yield from self._postponed
+
+    def _imports(self, keys: Iterable[str], site: str) -> Iterator[Event]:
+        return (ImportModule(key, site, ()) for key in keys)
+
+    def _happens(self, conditions: Conditions) -> bool:
+        certainty = certainty_of(least_likely(conditions))
+        if certainty > self._state.assumes:
+            self.passed_over.add(certainty)
+        return certainty <= self._state.assumes
+
+    @property
+    def _has_set_flags(self) -> bool:
+        return bool(self._state.setting.mode) and self._state.setting is not self._inherited
+
+    def _body(self, key: str, conditions: Conditions) -> tuple[Iterator[Event], Conditions]:
+        plan = self._plan
+        is_followed = self._follows(key) or key in plan.active or key in self._index.startup_files
+        if key not in self._index.sources or not (is_followed or self._has_set_flags):
+            return iter(()), conditions
+        if not is_followed and self._state.setting.conditions:
+            self._parsed_on_a_doubt += 1
+            if self._parsed_on_a_doubt > limits.PYTHON_DOUBTFUL_MODULES:
+                own = (one for one in self._index.extensions if top_of(one) == top_of(key))
+                return self._imports(sorted(own), self._index.sources[key]), conditions
+        if key in self._index.extensions:  # compiled from this source, as a rule
+            conditions += (Uncertainty(Reason.NOT_READ, self._index.extensions[key]),)
+        return iter(plan.events(key)), conditions
+
+    def _extension(self, event: ImportModule, conditions: Conditions) -> Iterator[PlannedLoad]:
+        if location := self._index.extensions.get(event.key):
+            setting = self._state.setting
+            setting = setting._replace(conditions=setting.conditions + conditions)
+            load = PlannedLoad(location, False, setting, event.site)
+            yield from self._now_or_later(load, conditions)
+
+    def _now_or_later(self, load: PlannedLoad, conditions: Conditions) -> Iterator[PlannedLoad]:
+        """A local load that may not happen must not shield its file from a later global one."""
+        if conditions and not load.setting.mode:
+            self._postponed.append(load)
+        else:
+            yield load
+
+    def _candidates(self, event: ImportUnknown) -> list[str]:
+        keys = sorted(self._plan.choosing_a_mode)
+        if self._state.setting.mode:
+            keys += sorted(self._index.extensions)
+        return fnmatch.filter(keys, event.pattern.removeprefix("/"))
+
+    def _open(
+        self, event: OpenLibrary | OpenUnknown, conditions: Conditions
+    ) -> Iterator[PlannedLoad]:
+        is_local = not chooses_a_mode(event)
+        if isinstance(event, OpenUnknown) and is_local and not self._is_stated:
+            return  # each library that nothing is known to load is tried anyway
+        if not self._happens(conditions):
+            return
+        setting = self._setting(event.flags, event.site, conditions)
+        if isinstance(event, OpenLibrary):
+            load = PlannedLoad(event.target, event.by_name, setting, event.site)
+            yield from self._now_or_later(load, conditions)
+        else:
+            for location in self._index.own_files(event.package):
+                load = PlannedLoad(location, False, setting, event.site)
+                yield from self._now_or_later(load, conditions)
+
+    def _set_flags(self, event: SetFlags, conditions: Conditions) -> None:
+        state, old = self._state, self._state.setting
+        new = self._setting(event.flags, event.site, conditions)
+        if not self._happens(conditions):
+            if certainty_of(least_likely(conditions)) is Certainty.MAYBE:
+                state.setting = old._replace(mode=old.mode & new.mode)  # what holds either way
+            return
+        # Flags are lowered only by code that surely runs if the code that raised them did.
+        known = {condition.identity for condition in old.conditions}
+        if old.mode & ~new.mode and any(one.identity not in known for one in conditions):
+            doubt = least_likely(one for one in conditions if one.identity not in known)
+            if doubt and not doubt.variable:
+                state.setting = old._replace(conditions=(*old.conditions, doubt))
+            return
+        is_lazy = any(flags.add & _BINDING == Mode.LAZY for flags in event.flags.usual)
+        state.setting = (new if new.mode or new.is_unknown else Setting())._replace(is_lazy=is_lazy)
+
+    def _setting(self, choice: FlagChoice, site: str, conditions: Conditions) -> Setting:
+        usual = [self._evaluate(flags, site, conditions) for flags in choice.usual]
+        mildest = min(usual, key=lambda one: one.mode)
+        doubt = Uncertainty(Reason.UNKNOWN_MODE, site)
+        if any(one.is_unknown or one.mode != mildest.mode for one in usual):
+            if not self._happens((doubt,)):
+                is_unknown = any(one.is_unknown for one in usual)
+                mode = min(one.mode & ~Mode.GLOBAL if one.is_unknown else one.mode for one in usual)
+                return Setting(mode, site, conditions, is_unknown)
+            return self._worst(usual, doubt)
+        unusual = [self._evaluate(flags, site, conditions) for flags in choice.unusual]
+        doubt = Uncertainty(Reason.VARIABLE, site, choice.variable)
+        if any(one.mode & ~mildest.mode for one in unusual) and self._happens((doubt,)):
+            return self._worst(unusual, doubt)
+        return mildest
+
+    def _worst(self, options: list[Setting], doubt: Uncertainty) -> Setting:
+        worst = max(options, key=lambda one: one.mode & ~Mode.DEEPBIND)
+        mode = worst.mode & ~Mode.DEEPBIND
+        return worst._replace(mode=mode, conditions=(*worst.conditions, doubt))
+
+    def _evaluate(self, flags: Flags, site: str, conditions: Conditions) -> Setting:
+        base = self._state.saved.get(flags.base, Setting())
+        if flags.base == OPAQUE:
+            base = Setting(Mode.GLOBAL, is_unknown=True)
+        mode = Mode((int(base.mode) & flags.keep | flags.add) & _MODE_BITS)
+        if flags.add & Mode.GLOBAL or not flags.keep & Mode.GLOBAL:
+            base = Setting()
+        return Setting(mode, base.site or site, base.conditions + conditions, base.is_unknown)

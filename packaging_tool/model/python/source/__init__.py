@@ -1,0 +1,1 @@
+"""The inputs' Python modules: where they are, what they mention, and their syntax trees."""

@@ -1,0 +1,166 @@
+"""Take stock of the source by its text: which modules can load a file or change the mode.
+
+Text only ever rules a module out. What a module does is decided from its syntax tree.
+"""
+
+import functools
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Set
+from typing import NamedTuple
+
+from .modules import ModuleIndex, parent_of, top_of
+
+# Whatever reaches the loader is spelt with one of these, or is built and then passed to `exec`.
+LOADER_WORDS = frozenset(
+    {
+        *("setdlopenflags", "dlopen", "_dlopen", "CDLL", "PyDLL", "cdll", "pydll"),
+        *("LoadLibrary", "LibraryLoader", "load_extension", "load_library"),
+    }
+)
+_WORD = re.compile(r"\w+")
+_FEW_WORDS = 40  # searching a text for each of so many is quicker than splitting it into words
+_ALWAYS = (b"dlopen", b"CDLL", b"load_extension")
+_WITH_CTYPES = (b"PyDLL", b"cdll", b"pydll", b"LibraryLoader")
+_COMPUTED_NAME = re.compile(
+    rb"getattr\(\s*_?ctypes\s*,\s*(?!['\"]c_)|ctypes\.__dict__|vars\(ctypes"
+)
+_CHOOSES_A_MODE = re.compile(rb"setdlopenflags|RTLD_[GD]|load_extension|DLL|dlopen")
+_RUNS_TEXT = re.compile(rb"exec(?<![\w.]exec)(?:file)?[ (]")
+# Each starts with a literal, which `re` finds many times faster than one of two.
+_ASSIGNED = re.compile(rb"\.(?<!\bself\.)(\w++) *[|+&^]?=(?!=)")
+_SET_BY_NAME = re.compile(rb"setattr\([^,]+, *['\"](\w+)")
+_PUTS_A_VARIABLE = re.compile(rb"putenv\(.*")
+_SETS_A_VARIABLE = re.compile(rb"environ(?:\[.*\] *=(?!=)|\.(?:setdefault|update)\(.*)")
+
+
+class Helper(NamedTuple):
+    """A name in a module through which other code reaches the loader."""
+
+    key: str
+    name: str
+    is_global: bool  # it may choose a mode
+
+
+def words_of(code: str) -> frozenset[str]:
+    """Its words. Taking a computed name from ctypes counts as a mention of `CDLL`."""
+    words = _WORD.findall(code)
+    if "ctypes" in code and _COMPUTED_NAME.search(code.encode(errors="replace")):
+        words.append("CDLL")
+    return frozenset(words)
+
+
+def may_choose_a_mode(source: bytes) -> bool:
+    return bool(_CHOOSES_A_MODE.search(source))
+
+
+class _Settings(NamedTuple):
+    """What the modules of an installation may change outside themselves."""
+
+    writers: dict[str, set[str]]  # the modules that assign to each attribute name
+    variables: dict[str, str]  # for each package, its lines that set environment variables
+    unnamed: set[str]  # the packages in which such a line does not name its variable
+
+
+class Inventory:
+    """The modules that mention a call of the loader, and searches of the others' text."""
+
+    def __init__(self, index: ModuleIndex) -> None:
+        self._index = index
+        self._packages: dict[str, list[str]] = {}
+        self.modules: list[str] = []
+        self._writers = functools.cache(self._find_writers)
+        for key in sorted(index.sources):
+            self._packages.setdefault(top_of(key), []).append(key)
+            source = index.source(key)
+            if source.is_too_large or _calls_the_loader(source.read()) or self._runs_text(key):
+                self.modules.append(key)
+
+    def _runs_text(self, key: str) -> bool:
+        """Only code that runs before a package's native files load can change how they do."""
+        return key in self._index.native_folders and bool(_RUNS_TEXT.search(self._index.text(key)))
+
+    def callers(self, helpers: Iterable[Helper], anywhere: bool) -> dict[str, set[str]]:
+        """The modules that may use these helpers, with the names that they use.
+
+        A caller names the helper's module, or lies in its package. With `anywhere`, it need not
+        if the helper chooses a mode, since that may arrive as an object's method.
+        """
+        homes = defaultdict[str, defaultdict[str, set[str]]](lambda: defaultdict(set))
+        widespread = defaultdict[str, set[str]](set)
+        for key, name, is_global in helpers:
+            if anywhere and is_global:
+                widespread[name].add(top_of(key))
+            else:
+                homes[top_of(key)][name].add(key.rpartition("/")[2])
+        found: dict[str, set[str]] = {}
+        for package, keys in self._packages.items():
+            modules = homes[package]
+            names = modules.keys() | widespread.keys()
+            if not names:
+                continue
+            for key in keys:
+                text, folders = self._index.text(key), key.split("/")[:-1]
+                for name in _words_among(text, names):
+                    is_near = not modules[name].isdisjoint(folders) or _words_among(
+                        text, modules[name]
+                    )
+                    if is_near or any(self._can_see(key, top) for top in widespread.get(name, ())):
+                        found.setdefault(key, set()).add(name)
+        return found
+
+    def _can_see(self, key: str, package: str) -> bool:
+        """Whether the module is in a top-level package, or imports it."""
+        if top_of(key) == package:
+            return True
+        text = self._index.text(key)
+        return any(os.fsencode(f"{verb} {package}") in text for verb in ("import", "from"))
+
+    def is_assigned_from_outside(self, key: str, attribute: str, but: str) -> bool:
+        """Whether a module that can see `key` assigns to this attribute of some other object."""
+        return any(writer != but for writer in self._writers(top_of(key), attribute))
+
+    def _find_writers(self, package: str, attribute: str) -> list[str]:
+        writers = self._settings.writers.get(attribute, ())
+        return [writer for writer in writers if self._can_see(writer, package)]
+
+    def may_set_variable(self, key: str, variable: str) -> bool:
+        """Whether the module's package may set this environment variable."""
+        around = (self._index.package_of(key), parent_of(key), top_of(key))
+        is_named = variable in self._settings.variables.get(top_of(key), "")
+        return is_named or not self._settings.unnamed.isdisjoint(around)
+
+    @functools.cached_property
+    def _settings(self) -> _Settings:
+        found = _Settings(defaultdict(set), defaultdict(str), set())
+        for key in self._index.sources:
+            text = self._index.text(key)
+            names = _ASSIGNED.findall(text) + _SET_BY_NAME.findall(text)
+            for name in set(names):
+                found.writers[os.fsdecode(name)].add(key)
+            lines = _SETS_A_VARIABLE.findall(text) + _PUTS_A_VARIABLE.findall(text)
+            for line in map(os.fsdecode, lines):
+                found.variables[top_of(key)] += line
+                if not re.search("['\"]", line):
+                    found.unnamed.add(self._index.package_of(key))
+        return found
+
+
+def _words_among(text: bytes, words: Set[str]) -> set[str]:
+    if len(words) > _FEW_WORDS:
+        return {word for word in _WORD.findall(os.fsdecode(text)) if word in words}
+    present = (re.escape(word) for word in map(os.fsencode, words) if word in text)
+    matches = (re.search(rb"%b\b(?<!\w%b)" % (word, word), text) for word in present)
+    return {os.fsdecode(match[0]) for match in matches if match}
+
+
+def _calls_the_loader(text: bytes) -> bool:
+    if any(word in text for word in _ALWAYS):
+        return True
+    if b"ctypes" not in text:
+        return False
+    is_numpys = b"ctypeslib" in text and b"load_library" in text
+    return (
+        is_numpys or any(word in text for word in _WITH_CTYPES) or bool(_COMPUTED_NAME.search(text))
+    )

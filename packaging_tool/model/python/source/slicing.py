@@ -1,0 +1,66 @@
+"""Which top-level statements of a module can bear on its calls of the loader."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
+
+from .inventory import words_of
+from .syntax import Syntax
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def bearing_on(syntax: Syntax, words: Container[str]) -> set[ast.stmt]:
+    """Those that mention one of `words`, and those that bind or change what these use."""
+    top_of = {part: top for top in syntax.tree.body for part in _parts(top)}
+    uses = {part: words_of(_text(syntax, part)) for part in top_of}
+    variables = {name for part in top_of for name in _variables(part)}
+    defines = {
+        part: {getattr(node, "name", "") for node in (top, part)} - {""}
+        for part, top in top_of.items()
+    }
+    users, providers = (
+        defaultdict[str, list[ast.stmt]](list),
+        defaultdict[str, list[ast.stmt]](list),
+    )
+    for part, names in uses.items():
+        for name in names:
+            users[name].append(part)
+        provided = defines[part] if isinstance(part, _DEFINITIONS) else names & variables
+        for name in provided:
+            providers[name].append(part)
+    calling = _reached([name for name in users if name in words], users, defines)
+    needed = _reached([name for part in calling for name in uses[part]], providers, uses)
+    return {node for part in calling | needed for node in (part, top_of[part])}
+
+
+def _reached(
+    names: list[str], parts: dict[str, list[ast.stmt]], leads_to: Mapping[ast.stmt, Iterable[str]]
+) -> set[ast.stmt]:
+    """The `parts` under these names, and under the names that each of those leads to."""
+    found: set[ast.stmt] = set()
+    while names:
+        for part in parts.pop(names.pop(), ()):
+            if part not in found:
+                found.add(part)
+                names += leads_to[part]
+    return found
+
+
+def _parts(statement: ast.stmt) -> list[ast.stmt]:
+    """One method of a large class should not draw in all that the others use."""
+    return [statement, *statement.body] if isinstance(statement, ast.ClassDef) else [statement]
+
+
+def _text(syntax: Syntax, statement: ast.stmt) -> str:
+    if isinstance(statement, ast.ClassDef):
+        return " ".join(map(syntax.text_of, (*statement.bases, *statement.decorator_list)))
+    decorators = getattr(statement, "decorator_list", ())
+    return " ".join(map(syntax.text_of, (statement, *decorators)))
+
+
+def _variables(statement: ast.stmt) -> Iterator[str]:
+    if not isinstance(statement, _DEFINITIONS):
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                yield node.id

@@ -1,0 +1,243 @@
+"""Two files put one name into one registry."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from packaging_tool.analysis import advice
+from packaging_tool.analysis.clash import Clash
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.knowledge import Knowledge
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import count, short_symbol
+from packaging_tool.elf.names import common
+from packaging_tool.elf.symbols import GLOBAL
+from packaging_tool.inputs.model import Binary
+from packaging_tool.known.catalogue import Library, Registry, matches
+from packaging_tool.model.python.events import Certainty
+from packaging_tool.model.scenarios.scenario import Scenario
+
+if TYPE_CHECKING:  # the disassembler is imported only when a registry is shared
+    from packaging_tool.analysis.registrations import Registration
+
+# What each file registers; None where its code cannot be read.
+_Registered = dict[Binary, "list[Registration] | None"]
+_FEW_NAMES = 3  # that a project may have taken from the library by chance
+
+
+def check(context: Context) -> Iterator[Clash]:
+    for (library, owner), users in context.shared_registries.items():
+        registered = _registered(context.knowledge, library, [owner, *users])
+        aborting: set[Binary] = set()  # one finding names them all, so each needs only one pair
+        for pair in _suspects(library, registered):
+            if aborting.issuperset(pair):
+                continue
+            for clash in _clashes(
+                context, library, owner, {file: registered[file] for file in pair}
+            ):
+                yield clash
+                if (
+                    clash.severity is Severity.ERROR
+                    and clash.scenario
+                    and not clash.scenario.uncertainty
+                ):
+                    aborting.update(pair)
+
+
+def _clashes(
+    context: Context, library: Library, owner: Binary, sides: _Registered
+) -> Iterator[Clash]:
+    """Ever surer ways in which two files collide in the registry of `owner`."""
+    surest = None
+    for scenario in context.scenarios.either_order(*sides):
+        if surest is not None and scenario.certainty >= surest:
+            continue
+        owners = {context.routes.owner(scenario.process, file, library) for file in sides}
+        if owners == {owner} and (clash := _judge(context, scenario, library, sides)):
+            yield clash
+            surest = scenario.certainty
+            if surest is Certainty.SURE:
+                return
+
+
+def _registered(knowledge: Knowledge, library: Library, files: list[Binary]) -> _Registered:
+    """Of the largest file, only the names that another has too."""
+    assert library.registry
+    found: _Registered = dict.fromkeys(files)
+    *smaller, largest = sorted(files, key=lambda file: file.elf.size)
+    for file in smaller:
+        if code := knowledge.startup(file):
+            found[file] = code.registrations(library.registry)
+    if code := knowledge.startup(largest):
+        names = frozenset(one.name for some in found.values() for one in some or ())
+        found[largest] = code.registered_among(library.registry, names)
+    return found
+
+
+def _has_own_copy(file: Binary, registry: Registry) -> bool:
+    return not registry.is_borrowed(file.symbols.imports)
+
+
+def _suspects(library: Library, registered: _Registered) -> list[tuple[Binary, Binary]]:
+    """The pairs that might collide: those with a name in common, and those with two copies."""
+    registry, files = library.registry, list(registered)
+    assert registry
+    pairs = list(
+        itertools.combinations((file for file in files if _has_own_copy(file, registry)), 2)
+    )
+    holders: dict[str, dict[Binary, None]] = {}
+    for file, registrations in registered.items():
+        for registration in registrations or ():
+            holders.setdefault(registration.name, {})[file] = None
+    for group in dict.fromkeys(map(tuple, holders.values())):
+        pairs += itertools.combinations(group, 2)
+    return list(dict.fromkeys(pairs))
+
+
+def _judge(
+    context: Context, scenario: Scenario, library: Library, sides: _Registered
+) -> Clash | None:
+    registry = library.registry
+    assert registry
+    first, second = scenario.in_load_order(sides)
+    in_load_order = {first: sides[first], second: sides[second]}
+    names = _colliding_names(context, scenario, library, in_load_order)
+    if names:
+        is_inner = any(entry.part_of for entry in sides[second] or () if entry.name == names[0])
+        others = f", like {count(len(names) - 1, 'other')}" if names[1:] else ""
+        problem = (
+            f"{'the name' if is_inner else registry.noun} '{names[0]}' is registered twice{others}"
+        )
+        severity = Severity.ERROR
+    elif names is None and (guess := _from_bindings(context, scenario, library, first, second)):
+        severity = guess
+        problem = (
+            f"two copies of {library} register each {registry.noun} in one table (judged from "
+            "bindings alone: their start-up code was not read)"
+        )
+    else:
+        return None
+    files, hops = {}, []
+    for file in (first, second):
+        files[file] = context.loaded_as(scenario, file, library)
+        if route := context.routes.hops(scenario.process, file, library):
+            files[file] += f"; its {short_symbol(route[0].symbol)} binds to {route[0].target}"
+            hops += route
+    owner = context.routes.owner(scenario.process, first, library)
+    files.setdefault(owner, f"{context.loaded_as(scenario, owner, library)}; holds the registry")
+    return Clash(
+        severity=severity,
+        headline=f"{scenario.told(*files)} aborts: {problem}",
+        fix=_advice(context, scenario, library, (first, second), owner, names or []),
+        files=files,
+        cause=(library, owner),
+        names=names or (),
+        library=library,
+        scenario=scenario,
+        hops=hops,
+    )
+
+
+def _advice(
+    context: Context,
+    scenario: Scenario,
+    library: Library,
+    pair: tuple[Binary, Binary],
+    owner: Binary,
+    names: list[str],
+) -> str:
+    assert library.registry
+    noun = library.registry.noun
+    borrowers = [file for file in pair[::-1] if not _has_own_copy(file, library.registry)]
+    if not borrowers:
+        victim = pair[1] if owner is not pair[1] else pair[0]
+        return advice.separate(context, scenario, victim, owner, library)
+    file = next(filter(advice.can_change, borrowers), borrowers[0])
+    other = pair[0] if file is pair[1] else pair[1]
+    # Names that come with the library's own code are not the project's to rename.
+    code = [
+        name for name in common(file.symbols.exports, other.symbols.exports) if library.owns(name)
+    ]
+    has_its_code = any(file.symbols.definition(name).binding == GLOBAL for name in code)
+    if library.copy and (has_its_code or (other is owner and len(names) > _FEW_NAMES)):
+        return (
+            f"remove {library}'s static archives from the link of {file}, and take that code "
+            f"from {owner}: the {noun} is {library}'s own"
+        )
+    if other is owner and context.copy_in(owner, library):
+        return f"rename the {noun} in {file}: {owner} already has one of that name"
+    return f"define the {noun} in only one of the files, or rename it in {file}"
+
+
+def _colliding_names(
+    context: Context, scenario: Scenario, library: Library, in_load_order: _Registered
+) -> list[str] | None:
+    """In the order in which the second file registers them. None if the code cannot be read."""
+    registry, process = library.registry, scenario.process
+    assert registry
+    first, second = in_load_order
+    sides = []
+    for file, registrations in in_load_order.items():
+        if registrations is None:
+            return None
+        sides.append(
+            {
+                registration.name: registration
+                for registration in registrations
+                if all(process.provider(file, name) is file for name in registration.through)
+            }
+        )
+
+    def happens_once(a: Registration, b: Registration) -> bool:
+        if a.identity and a.identity == b.identity:
+            return True
+        name = a.object_symbol
+        if name != b.object_symbol or name not in first.symbols.exports:
+            return False
+        # An inline variable has a guard, which is shared along with it.
+        guarded = registry.object_registers_once or first.symbols.definition(name).binding != GLOBAL
+        return guarded and process.provider(first, name) is process.provider(second, name)
+
+    # If both libraries register foo.proto, report foo.proto, and not each message in it.
+    repeated = [
+        one for one in sides[1].values() if one.name in sides[0] and one.part_of not in sides[0]
+    ]
+    names = [one.name for one in repeated if not happens_once(sides[0][one.name], one)]
+    if registry.lazy_names and {first, second} <= _lazy_creators(context, scenario, library):
+        at_load = [name for name in names if not sides[1][name].through]
+        names = [*at_load, *registry.lazy_names, *names]
+    return list(dict.fromkeys(names))
+
+
+def _lazy_creators(context: Context, scenario: Scenario, library: Library) -> set[Binary | None]:
+    """The copies whose own code is asked, by anyone's start-up code, for the built-in names."""
+    assert library.registry
+    creators: set[Binary | None] = set()
+    for file, loaded in scenario.process.objects.items():
+        takes_part = library in context.routes.leaves(loaded.bindings) or (
+            file.elf.contents and library.name in context.knowledge.copies(file)
+        )
+        if takes_part and (code := context.knowledge.startup(file)):
+            creators.update(map(loaded.bindings.provider, code.triggers(library.registry)))
+    return creators
+
+
+def _from_bindings(
+    context: Context, scenario: Scenario, library: Library, first: Binary, second: Binary
+) -> Severity | None:
+    registry = library.registry
+    assert registry
+    if not (_has_own_copy(first, registry) and _has_own_copy(second, registry)):
+        return None
+    copies = [context.knowledge.copies(file).get(library.name) for file in (first, second)]
+    if not all(copies):
+        return Severity.WARNING
+    for component in library.components:
+        if component.registers and all(copy and copy.holds(component) for copy in copies):
+            return Severity.ERROR
+    # Each copy that runs its own code over the shared table adds the built-in names to it.
+    routes = [context.routes.hops(scenario.process, file, library) for file in (first, second)]
+    own_code = all(not route or not matches(registry.route[0], route[0].symbol) for route in routes)
+    return Severity.ERROR if own_code and registry.lazy_names else None
