@@ -43,7 +43,7 @@ def forwards(soname: str, elf: ElfFile) -> dict[str, list[str]]:
         symbol, part = elf.symbols.definition(name), stateful_part(soname, name)
         if part and not symbol.is_data:
             called = graph.symbols_called(symbol.address) & elf.symbols.interposable.keys()
-            if targets := sorted(one for one in called if stateful_part(soname, one) == part):
+            if targets := sorted(name for name in called if stateful_part(soname, name) == part):
                 found[name] = targets
     return found
 
@@ -52,11 +52,15 @@ def sentinel_users(soname: str, elf: ElfFile) -> dict[str, list[str]]:
     """For each sentinel, the functions that take its address, and the callers of those."""
     library, symbols, graph = system_use(soname), elf.symbols, CallGraph(elf)
     pattern = library.system.sentinels if library and library.system else ""
-    functions = [one for one in map(symbols.definition, symbols.exports) if not one.is_data]
+    functions = [
+        symbol for symbol in map(symbols.definition, symbols.exports) if not symbol.is_data
+    ]
     found = {}
     for sentinel in sorted(filter(re.compile(pattern).search, symbols.exports)) if pattern else ():
         owner = sentinel.partition("4_Rep")[0]
-        members = {one.name: one.address for one in functions if one.name.startswith(owner)}
+        members = {
+            symbol.name: symbol.address for symbol in functions if symbol.name.startswith(owner)
+        }
         users = {name for name, at in members.items() if sentinel in data_used(graph, at)}
         while callers := {
             name

@@ -6,7 +6,7 @@ import zipfile
 from isal import isal_zlib
 
 with zipfile.ZipFile(sys.argv[1]) as wheel, open(sys.argv[1], "rb") as file:
-    for member in filter(lambda one: one.compress_type, wheel.infolist()):
+    for member in filter(lambda member: member.compress_type, wheel.infolist()):
         file.seek(member.header_offset)
         header = file.read(30)
         file.seek(sum(int.from_bytes(header[at : at + 2], "little") for at in (26, 28)), 1)

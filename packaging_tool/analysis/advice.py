@@ -95,8 +95,13 @@ def hide_archives(file: Binary) -> str:
 def _takes_plugins(context: Context, file: Binary) -> bool:
     """A module whose library loads plugins, and that ships one, has declared that interface."""
     held = context.knowledge.copies(file)
-    interfaces = [one for name in held for one in libraries()[name].plugins]
+    interfaces = [interface for name in held for interface in libraries()[name].plugins]
     if context.scenarios.is_recorded:  # which shows only the files that this run needed
-        return any(names_entry(file, one) for one in interfaces)
-    shipped = {one for other in context.files if other is not file for one in interfaces_of(other)}
-    return any(one in shipped and names_entry(file, one) for one in interfaces)
+        return any(names_entry(file, interface) for interface in interfaces)
+    shipped = {
+        interface
+        for other in context.files
+        if other is not file
+        for interface in interfaces_of(other)
+    }
+    return any(interface in shipped and names_entry(file, interface) for interface in interfaces)

@@ -28,7 +28,9 @@ def has_a_second_way_in(file: Binary) -> bool:
     # An operator that the file itself never calls still shows where its heap is.
     names = common(system_allocators(), file.symbols.exports)
     graph = CallGraph(file.elf)
-    heap = {name for one in libraries().values() if one.system for name in one.system.heap}
+    heap = {
+        name for library in libraries().values() if library.system for name in library.system.heap
+    }
     operators = {file.symbols.definition(name).address for name in names}
     own, level = set(operators), operators
     for _ in range(_FORWARDING_DEPTH):
@@ -45,6 +47,13 @@ def has_a_second_way_in(file: Binary) -> bool:
 
 def _variables(graph: CallGraph, functions: Iterable[int]) -> list[int]:
     image = graph.pointers.image
-    used = (graph.machine.data_addresses(graph.code(one), one) or () for one in sorted(functions))
+    used = (
+        graph.machine.data_addresses(graph.code(address), address) or ()
+        for address in sorted(functions)
+    )
     addresses = sorted({address for some in used for address in some})
-    return [one for one in addresses if image.is_mutable(one) and not graph.pointers.at(one).symbol]
+    return [
+        address
+        for address in addresses
+        if image.is_mutable(address) and not graph.pointers.at(address).symbol
+    ]

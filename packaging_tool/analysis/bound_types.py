@@ -88,11 +88,15 @@ class BoundTypes:
     def _binders(self, types: TypeRegistry) -> set[int]:
         registering = self._registering(types)
         callers = {
-            one for callee, name in registering.items() for one in self._callers(callee, name)
+            address
+            for callee, name in registering.items()
+            for address in self._callers(callee, name)
         }
         # With a single class, link-time optimisation may have put it all into one function.
         inlined = (
-            {one for one in registering if isinstance(one, int)} if types.has_local_types else set()
+            {address for address in registering if isinstance(address, int)}
+            if types.has_local_types
+            else set()
         )
         return (callers - registering.keys()) | inlined
 
@@ -103,7 +107,9 @@ class BoundTypes:
         if value < 0:
             symbol = self._pointers.at(-value).symbol
             return symbol.name[4:] if symbol and symbol.name.startswith("_ZTI") else None
-        if not any(one.writable and one.holds(value) for one in self._pointers.image.loaded):
+        if not any(
+            segment.writable and segment.holds(value) for segment in self._pointers.image.loaded
+        ):
             return None
         # Clang for AArch64 may flag the name's address in its highest bit.
         name = self._pointers.string(self._pointers.at(value + 8).address & ~(1 << 63))
@@ -116,7 +122,9 @@ class BoundTypes:
             for function in self._binders(types):
                 addresses = self._graph.machine.data_addresses(self._graph.code(function), function)
                 if addresses is None:
-                    names = {one.mangled for one in self._bound_in(types, function, frozenset())}
+                    names = {
+                        bound.mangled for bound in self._bound_in(types, function, frozenset())
+                    }
                 else:
                     names = set(self._types_mentioned(addresses))
                 for name in names:
@@ -130,7 +138,7 @@ class BoundTypes:
         for address in addresses:
             if (
                 address % 8
-                or not any(one.holds(address) for one in data)
+                or not any(segment.holds(address) for segment in data)
                 or not image.offset(address)
             ):
                 continue
@@ -227,8 +235,10 @@ class BoundTypes:
     def _key_calls(self, types: TypeRegistry) -> Iterator[tuple[int | None, Call | None]]:
         """For each start of a module: the domain it passes, and the call that makes the key."""
         starting = self._with_wrappers(types.key_format, types.imported_init)
-        callers = {one for callee, name in starting.items() for one in self._callers(callee, name)}
-        own = {one for one in starting if isinstance(one, int)}
+        callers = {
+            address for callee, name in starting.items() for address in self._callers(callee, name)
+        }
+        own = {address for address in starting if isinstance(address, int)}
         for function in sorted(callers - own) or sorted(own):
             yield self._trace_start(types, function, starting)
 
@@ -259,7 +269,11 @@ class BoundTypes:
             for address in (passed, folded):
                 if address and (name := self._pointers.string(address)):
                     return name
-            empty = (self._pointers.image.peek(one, 1) == b"\0" for one in (passed, folded) if one)
+            empty = (
+                self._pointers.image.peek(address, 1) == b"\0"
+                for address in (passed, folded)
+                if address
+            )
             if passed == 0 or any(empty):
                 return ""
         return None
@@ -279,7 +293,7 @@ class BoundTypes:
         roots = {start}
         for _ in range(3):
             roots.update(filter(pointers.is_function, level))
-            tables = [one for one in level if pointers.image.is_mutable(one)]
+            tables = [address for address in level if pointers.image.is_mutable(address)]
             places = (table + 8 * word for table in tables for word in range(_TABLE_WORDS))
             level = {pointers.at(place).address for place in places if pointers.image.offset(place)}
         return self._graph.callers_below(roots)

@@ -131,23 +131,25 @@ class Context:
         return library in needed and not any(name.used is library for name in shadowed)
 
     def are_different_builds(
-        self, one: Binary, other: Binary, library: Library | None, objects: Sequence[str]
+        self, first: Binary, other: Binary, library: Library | None, objects: Sequence[str]
     ) -> bool:
         """`objects` are symbols that both export, whose sizes may tell the builds apart."""
-        if self.knowledge.versions_differ(one, other, library):
+        if self.knowledge.versions_differ(first, other, library):
             return True
-        pairs = ((one.symbols.definition(name), other.symbols.definition(name)) for name in objects)
+        pairs = (
+            (first.symbols.definition(name), other.symbols.definition(name)) for name in objects
+        )
         if any(a.is_data and b.is_data and a.size != b.size for a, b in pairs):
             return True
-        if not self._distributions(one).isdisjoint(self._distributions(other)):
+        if not self._distributions(first).isdisjoint(self._distributions(other)):
             return False
-        is_linked = self.links(one, other) or self.links(other, one)
-        return not is_linked and not self.knowledge.identical(one.elf, other.elf)
+        is_linked = self.links(first, other) or self.links(other, first)
+        return not is_linked and not self.knowledge.identical(first.elf, other.elf)
 
     def _distributions(self, file: Binary) -> set[str]:
         """A library that several wheels bundle is loaded once, and belongs to each of them."""
-        others = (one for one in self.namesakes.get(file.elf.soname, ()) if one is not file)
-        twins = (one for one in others if self.knowledge.identical(one.elf, file.elf))
+        others = (other for other in self.namesakes.get(file.elf.soname, ()) if other is not file)
+        twins = (other for other in others if self.knowledge.identical(other.elf, file.elf))
         return {file.distribution, *(twin.distribution for twin in twins)}
 
     def copy_in(self, file: Binary, library: Library | None) -> LibraryCopy | None:

@@ -69,8 +69,8 @@ def find_copies(file: Binary) -> dict[str, LibraryCopy]:
     known = {library: library.copy for library in libraries().values() if library.copy}
     with span("find-copies", file=file.name):
         # A part of another library is looked for only where that one is held or borrowed.
-        likely = [one for one in known.values() if _may_stand_alone(file.elf, one)]
-        markers = contents.find_each({one.marker.encode() for one in likely})
+        likely = [signs for signs in known.values() if _may_stand_alone(file.elf, signs)]
+        markers = contents.find_each({signs.marker.encode() for signs in likely})
         for library, signs in sorted(known.items(), key=lambda pair: bool(pair[1].part_of)):
             base, text = copies.get(signs.part_of), signs.marker.encode()
             marker = contents.find(text) if base and signs not in likely else markers.get(text)

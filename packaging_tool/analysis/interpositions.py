@@ -73,8 +73,8 @@ class Interpositions:
             for library, strong, inline in kinds.among(names, present)
         }
         # Not every symbol of a library looks like it, so strays go with the library that crosses.
-        known = [one for one in groups.values() if one.library and not one.library.stable_abi]
-        largest = max(known, key=lambda one: len(one.strong), default=None)
+        known = [mix for mix in groups.values() if mix.library and not mix.library.stable_abi]
+        largest = max(known, key=lambda mix: len(mix.strong), default=None)
         if largest and largest.strong and (strays := groups.pop(None, None)):
             largest.strong.extend(strays.strong)
         return list(groups.values())
@@ -97,7 +97,9 @@ class _Kinds:
         """Each library's strong definitions, data first, and its inline ones."""
         for name in names - self._seen:
             self._learn(name, present)
-        for library in sorted(self._by_library, key=lambda one: one.name if one else ""):
+        for library in sorted(
+            self._by_library, key=lambda library: library.name if library else ""
+        ):
             definitions, inline = self._by_library[library]
             strong = [definitions[name] for name in common(names, definitions)]
             strong.sort(key=lambda symbol: (not symbol.is_data, symbol.name))

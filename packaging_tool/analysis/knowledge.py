@@ -57,10 +57,10 @@ class Knowledge:
             self._startup[file] = StartupCode(file)
         return self._startup.get(file)
 
-    def versions_differ(self, one: Binary, other: Binary, library: Library | None) -> bool:
+    def versions_differ(self, first: Binary, other: Binary, library: Library | None) -> bool:
         if not library or not library.copy:
             return False
-        copies = (self.copies(file).get(library.name) for file in (one, other))
+        copies = (self.copies(file).get(library.name) for file in (first, other))
         return len({copy.version for copy in copies if copy and copy.version}) > 1
 
     def bound_types(self, file: Binary) -> "BoundTypes":

@@ -65,19 +65,21 @@ class Origins:
 
     def _chain(self, step: LinkStep, library: Library | None, names: frozenset[str]) -> Chain:
         """The archives from the file's own objects to the library's, breadth first."""
-        goals = [one for one in step.archives if self._holds(one, library, names)]
+        goals = [path for path in step.archives if self._holds(path, library, names)]
         if not goals:
             return ()
-        provider = {name: one for one in reversed(step.archives) for name in self._index(one)}
-        own = (one for path in step.objects for one in self._objects(path))
-        pending: deque[tuple[ObjectFile, Chain]] = deque((one, ()) for one in own)
-        reached = {one for one, _ in pending}
-        defined = {name for one in reached for name in one.defined}
+        provider = {name: path for path in reversed(step.archives) for name in self._index(path)}
+        own = (member for path in step.objects for member in self._objects(path))
+        pending: deque[tuple[ObjectFile, Chain]] = deque((member, ()) for member in own)
+        reached = {member for member, _ in pending}
+        defined = {name for member in reached for name in member.defined}
         is_goal = set(goals).__contains__
-        for archive in (None, *(one for one in step.archives if not is_goal(one))):
+        for archive in (None, *(path for path in step.archives if not is_goal(path))):
             # If nothing asks for the library, some archive is linked whole.
             members = self._objects(archive) if archive else []
-            pending.extend((one, (archive,)) for one in members if archive and one not in reached)
+            pending.extend(
+                (member, (archive,)) for member in members if archive and member not in reached
+            )
             while pending:
                 current, chain = pending.popleft()
                 for name in sorted(current.wanted - defined):
@@ -93,7 +95,9 @@ class Origins:
         return (goals[0],)
 
     def _members_by_symbol(self, archive: Path) -> dict[str, ObjectFile]:
-        return {name: one for one in reversed(self._objects(archive)) for name in one.defined}
+        return {
+            name: member for member in reversed(self._objects(archive)) for name in member.defined
+        }
 
     def _holds(self, archive: Path, library: Library | None, names: frozenset[str]) -> bool:
         """A project's own archive has the library's templates too, but is not mostly made of it."""
@@ -103,12 +107,14 @@ class Origins:
         owned = sum(1 for _ in filter(library.owns, index))
         if archive not in self._graph.steps:
             return 4 * owned > len(index) or (owned > 0 and _is_named_for(archive, library))
-        strong = [name for one in self._objects(archive) for name in one.strong] if owned else []
+        strong = (
+            [name for member in self._objects(archive) for name in member.strong] if owned else []
+        )
         return 2 * sum(1 for _ in filter(library.owns, strong)) > len(strong)
 
     def _location(self, step: LinkStep, chain: Chain) -> str:
         """The line that named the last archive, or else another of its package, or one before."""
-        siblings = [one for one in step.archives if one.parent == chain[-1].parent]
+        siblings = [path for path in step.archives if path.parent == chain[-1].parent]
         is_imported = chain[-1] not in self._graph.steps
         for archive in (chain[-1], *(siblings if is_imported else ()), *reversed(chain[:-1])):
             if lines := self._graph.lines_naming(step, archive):

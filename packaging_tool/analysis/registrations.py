@@ -139,7 +139,9 @@ class StartupCode:
 
         while level:
             leading.update(level)
-            callers = {one for callee in level for one in self._callers.get(callee, ())} - leading
+            callers = {
+                address for callee in level for address in self._callers.get(callee, ())
+            } - leading
             level = set()
             for function in sorted(callers):
                 modes.clear()
@@ -162,7 +164,10 @@ class StartupCode:
         leading = self._leading_to([*self._naming_calls(registry), *valuing])
         functions = suspects = [callee for callee in leading if isinstance(callee, int)]
         is_in_code = "argument" in registry.name and "field" not in registry.name
-        if is_in_code and sum(len(self._graph.code(one)) for one in functions) > _WORTH_SCREENING:
+        if (
+            is_in_code
+            and sum(len(self._graph.code(address)) for address in functions) > _WORTH_SCREENING
+        ):
             suspects = may_mention(self._graph, functions, names)
         if len(suspects) < len(functions):
             roots = filter(self._leading_to(suspects).__contains__, self._roots)
@@ -253,7 +258,9 @@ class StartupCode:
         if not address and "length" in where:
             # Unoptimised code passes the name through memory, but its constructor was given it.
             given = [frame.arguments[1] for frame in call.frames[1:]]
-            carrier = next((one for one in given if one and self._pointers.string(one)), None)
+            carrier = next(
+                (address for address in given if address and self._pointers.string(address)), None
+            )
             name = self._pointers.string(carrier) if carrier else None
         if not name or not _PLAIN_NAME.fullmatch(name):
             return []
@@ -261,7 +268,7 @@ class StartupCode:
         through = [f.symbol for f in call.frames[:inner] if f.symbol]
         subject = self._tracer.symbol_at.get(call.arguments[position or 0] or 0, "")
         inner_names = self._descriptor(registry, carrier) if registry.descriptor and carrier else []
-        parts = (Registration(one, tuple(through), subject, part_of=name) for one in inner_names)
+        parts = (Registration(part, tuple(through), subject, part_of=name) for part in inner_names)
         return [Registration(name, tuple(through), subject), *parts]
 
     def _descriptor(self, registry: Registry, table: int) -> list[str]:
@@ -295,7 +302,7 @@ class StartupCode:
                 texts = filter(None, map(self._pointers.string, seen))
                 identity = next((text for text in texts if "TypeName = " in text), "")
                 identity = "" if "anonymous" in identity else identity.partition("TypeName = ")[2]
-                own = [one for one in called[:1] if one in self.file.symbols.interposable]
+                own = [name for name in called[:1] if name in self.file.symbols.interposable]
                 vtable = self._helper.symbol_at.get(table - 16, "")
                 return Registration(name, tuple(own), vtable, identity.rstrip("]"))
         return None

@@ -78,7 +78,9 @@ def report_of(
     knowledge: Knowledge,
     require: Sequence[str] = (),
 ) -> Report:
-    installed = {item for one in judgements for item in one.context.scenarios.environment.inputs}
+    installed = {
+        item for judgement in judgements for item in judgement.context.scenarios.environment.inputs
+    }
     left_out = incomplete_analysis.left_out(inputs, installed)
     verdicts = [Verdict(incomplete_analysis.RULE, clash) for clash in left_out]
     if not judgements:

@@ -19,7 +19,7 @@ Baseline = dict[tuple[str, str], list[tuple[frozenset[str], Severity]]]
 
 
 def write_baseline(path: Path, report: Report) -> None:
-    kept = (one for one in report.findings if one.rule != unused_ignore.RULE.name)
+    kept = (finding for finding in report.findings if finding.rule != unused_ignore.RULE.name)
     entries = sorted({(*finding.identity, finding.severity) for finding in kept})
     findings = [
         {"rule": rule, "subject": subject, "files": files, "severity": severity}
@@ -57,7 +57,9 @@ def without_known(report: Report, baseline: Baseline) -> tuple[Report, list[Find
     def is_known(finding: Finding) -> bool:
         rule, subject, files = finding.identity
         is_accepted = False
-        for key in ((rule, one) for one in (subject, *finding._background.former_subjects)):
+        for key in (
+            (rule, known_as) for known_as in (subject, *finding._background.former_subjects)
+        ):
             for known, severity in baseline.get(key, ()):
                 if known.intersection(files) or not files:
                     used.add((key, known))

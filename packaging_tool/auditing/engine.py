@@ -51,7 +51,9 @@ def reduced(verdicts: Iterable[Verdict]) -> list[Verdict]:
         return any(_explains(cause, effect) for cause in candidates)
 
     kept = [verdict for verdict in merged if not is_restated(verdict)]
-    return sorted(kept, key=lambda one: (-one.clash.severity.rank, RULES.index(one.rule)))
+    return sorted(
+        kept, key=lambda verdict: (-verdict.clash.severity.rank, RULES.index(verdict.rule))
+    )
 
 
 def _in_its_scenario(clash: Clash) -> Clash:
@@ -68,7 +70,7 @@ def _merged(clashes: list[Clash]) -> Clash:
     worst = max(clash.severity.rank for clash in clashes)
     equals = (clash for clash in clashes if clash.severity.rank == worst)
     # The shortest way to it tells a clash best.
-    first, *others = sorted(equals, key=lambda one: one.scenario.rank if one.scenario else ())
+    first, *others = sorted(equals, key=lambda clash: clash.scenario.rank if clash.scenario else ())
     files, names = dict(first.files), dict.fromkeys(first.names)
     hops = {(hop.source, hop.target): hop for hop in first.hops}
     for clash in others:
@@ -82,8 +84,8 @@ def _merged(clashes: list[Clash]) -> Clash:
 
 def _explains(cause: Verdict, effect: Verdict) -> bool:
     """Whether `effect` only restates a finding that is at least as bad."""
-    one, other = cause.clash, effect.clash
-    if effect.rule not in cause.rule.supersedes or one.severity is Severity.NOTE:
+    clash, other = cause.clash, effect.clash
+    if effect.rule not in cause.rule.supersedes or clash.severity is Severity.NOTE:
         return False
-    is_as_bad = one.severity.rank >= other.severity.rank
-    return is_as_bad and one.library is other.library and other.files.keys() <= one.files.keys()
+    is_as_bad = clash.severity.rank >= other.severity.rank
+    return is_as_bad and clash.library is other.library and other.files.keys() <= clash.files.keys()

@@ -52,7 +52,9 @@ class Judgement:
             return []
         if steps not in self._safe_orders:
             orders = itertools.islice(itertools.permutations(steps), 1, None)
-            self._safe_orders[steps] = next((list(one) for one in orders if self._works(one)), [])
+            self._safe_orders[steps] = next(
+                (list(order) for order in orders if self._works(order)), []
+            )
         return self._safe_orders[steps]
 
     def _works(self, order: tuple[Step, ...]) -> bool:

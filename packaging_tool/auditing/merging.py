@@ -23,16 +23,20 @@ def _merged(findings: list[Finding]) -> Finding:
     for other in others:
         evidence |= {file: text for file, text in other.evidence.items() if file not in evidence}
         modes = other._background.modes | modes
-    bindings = {(one.source, one.target): one for f in reversed(findings) for one in f.bindings}
+    bindings = {
+        (binding.source, binding.target): binding
+        for f in reversed(findings)
+        for binding in f.bindings
+    }
     also = tuple(dict.fromkeys(f"{other.rule}: {other.message}" for other in others))
     agree = all(other.safe_order for other in others)
     return replace(
         first,
         files=tuple(evidence),
         evidence=evidence,
-        names=tuple(dict.fromkeys(name for one in findings for name in one.names)),
+        names=tuple(dict.fromkeys(name for finding in findings for name in finding.names)),
         bindings=tuple(dict.fromkeys([*first.bindings, *bindings.values()])),
         safe_order=first.safe_order if agree else (),
-        origins=tuple(dict.fromkeys(origin for one in findings for origin in one.origins)),
+        origins=tuple(dict.fromkeys(origin for finding in findings for origin in finding.origins)),
         _background=replace(first._background, modes=modes, also=also),
     )

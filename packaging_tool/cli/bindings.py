@@ -26,11 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     sequence = arguments.sequence or ()
     with options.progress_bar() as progress, open_inputs(arguments.paths, (), progress) as inputs:
-        installations = [one.following(ALL_IMPORTS) for one in simulators(environments(inputs))]
+        installations = [
+            simulator.following(ALL_IMPORTS) for simulator in simulators(environments(inputs))
+        ]
         check_sequence(installations, sequence)
         views = [
-            stated(one, sequence, programs=False) if sequence else inferred(one, every_overlap=True)
-            for one in installations
+            stated(simulator, sequence, programs=False)
+            if sequence
+            else inferred(simulator, every_overlap=True)
+            for simulator in installations
         ]
         bound = {
             loaded.bindings

@@ -39,7 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.sequence and not trees:
         raise ConfigError("--import is required: name the module that must load the registration")
     files = [path for path in arguments.registration if path.is_file() or not trees]
-    targets = [find_target(str(one), trees) for one in arguments.registration if one not in files]
+    targets = [
+        find_target(str(path), trees) for path in arguments.registration if path not in files
+    ]
     with options.progress_bar() as progress:
         choice = choose_host(
             [installed_part(path) if is_build_tree(path) else path for path in given],

@@ -20,7 +20,7 @@ from packaging_tool.report import text
 def refuse_overwriting(inputs: Iterable[str | Path | None], outputs: Iterable[Path | None]) -> None:
     """Asked before any work is done."""
     paths = [Path(path) for path in inputs if path]
-    given = {real_path(one) for path in paths for one in (path, *folders_of_interpreter(path))}
+    given = {real_path(other) for path in paths for other in (path, *folders_of_interpreter(path))}
     taken: set[Path] = set()
     for output in filter(None, outputs):
         real = check_replaceable(output)

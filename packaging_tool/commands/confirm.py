@@ -96,7 +96,9 @@ class Confirmer:
         actions = clash.scenario.actions
         if clash.scenario.program:
             plugins = [action.file for action in actions[1:] if action.file]
-            options = [one.option for file in plugins for one in interfaces_of(file)[:1]]
+            options = [
+                interface.option for file in plugins for interface in interfaces_of(file)[:1]
+            ]
             if len(options) < len(plugins):
                 raise OSError("how the program is told to load its libraries is not known")
             loads = (option + path(file) for option, file in zip(options, plugins, strict=True))

@@ -191,11 +191,11 @@ class HashedNames(Names):
         return len(self._all())
 
 
-def common(one: Collection[str], other: Collection[str]) -> set[str]:
+def common(first: Collection[str], other: Collection[str]) -> set[str]:
     """The names in both, at a cost that grows with the smaller."""
     if isinstance(other, HashedNames):
-        return other.among(one)
-    if isinstance(one, HashedNames):
-        return one.among(other)
-    smaller, larger = (one, other) if len(one) < len(other) else (other, one)
+        return other.among(first)
+    if isinstance(first, HashedNames):
+        return first.among(other)
+    smaller, larger = (first, other) if len(first) < len(other) else (other, first)
     return set(filter(larger.__contains__, smaller))

@@ -268,5 +268,7 @@ def read_link_symbols(image: Image) -> dict[str, Symbol]:
             strings = image.extent(sections[section.link].offset, sections[section.link].size)
             data = image.extent(section.offset, section.size - section.size % _row_size(image))
             rows = _Rows(image, data, partial(bytes, strings), range(len(strings)))
-            return {one.name.partition("@")[0]: one for one in map(rows, range(rows.count))}
+            return {
+                symbol.name.partition("@")[0]: symbol for symbol in map(rows, range(rows.count))
+            }
     return {}

@@ -58,7 +58,9 @@ def environments(inputs: list[Input]) -> list[Environment]:
     systems = sorted({system for item in inputs for system in tags.systems(item)})
     pythons = tags.pythons(inputs)
     # A wheel with tags that no Python supports is still audited, with whatever else is there.
-    strays = {item for item in inputs if not any(tags.fits_python(item, one) for one in pythons)}
+    strays = {
+        item for item in inputs if not any(tags.fits_python(item, python) for python in pythons)
+    }
     for python, system in itertools.product(pythons, systems or [tags.System("")]):
         fitting = [
             item
@@ -69,7 +71,7 @@ def environments(inputs: list[Input]) -> list[Environment]:
             for choice in _apart_from_their_folders(whole):
                 if any(item.role is Role.MAIN for item in choice):
                     found.setdefault(choice, []).append(python)
-    largest = [one for one in found if not any(set(one) < set(other) for other in found)]
+    largest = [choice for choice in found if not any(set(choice) < set(other) for other in found)]
     return [
         part
         for choice in largest

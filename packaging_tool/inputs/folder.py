@@ -64,7 +64,9 @@ def read_folder(path: Path, role: Role) -> tuple[Input, list[Path]]:
     prefix = posixpath.relpath(root.as_posix(), import_root.as_posix())
     with reading(str(path)):
         # Real files first, so that a library is named after itself and not after a link to it.
-        files = sorted(_walk(root, path, folder), key=lambda one: (one[1].is_symlink(), one[0]))
+        files = sorted(
+            _walk(root, path, folder), key=lambda choice: (choice[1].is_symlink(), choice[0])
+        )
     if not files and not folder.unread:
         raise InputError(f"{path}: the folder is empty")
     owners = installed_files(root, (file for _, file, _ in files))

@@ -80,14 +80,14 @@ def open_wheel(path: Path, label: str, role: Role) -> tuple[Input, list[zipfile.
         problem = "is not for Linux, so it holds no ELF files that glibc or musl would load"
         wheel.unread.append(Unread(label, problem))
         return wheel, []
-    others = [one for one in listed if not _is_a_header(one.filename)]
+    others = [member for member in listed if not _is_a_header(member.filename)]
     if len(listed) - len(others) > limits.WHEEL_HEADERS:
         problem = f"has over {limits.WHEEL_HEADERS:,} C and C++ headers, which are not opened"
         fix = "none needed; to have them opened, unpack the wheel and pass the folder"
         wheel.unread.append(Unread(label, problem, fix))
         listed = others
     # Of two members that are installed to one place, the later is what stays.
-    return wheel, list({installed_name(one.filename)[1]: one for one in listed}.values())
+    return wheel, list({installed_name(member.filename)[1]: member for member in listed}.values())
 
 
 def _is_a_header(name: str) -> bool:

@@ -199,7 +199,9 @@ class Library:
 
     def component_of(self, symbol: str) -> Component:
         path = scope_path(symbol)
-        return next(one for one in self.components if compiled(one.symbols).match(path))
+        return next(
+            component for component in self.components if compiled(component.symbols).match(path)
+        )
 
 
 def _library(path: Path) -> Library:
@@ -264,8 +266,12 @@ def _all_registry_exports(symbols: Symbols) -> list[str]:
 
 def recognised(exports: Collection[str]) -> frozenset[Library]:
     """The libraries that a file holds, by several of each one's own symbols."""
-    found = common({name for one in libraries().values() for name in one.signature}, exports)
-    return frozenset(one for one in libraries().values() if len(found & {*one.signature}) > 1)
+    found = common(
+        {name for library in libraries().values() for name in library.signature}, exports
+    )
+    return frozenset(
+        library for library in libraries().values() if len(found & {*library.signature}) > 1
+    )
 
 
 @functools.cache
@@ -286,7 +292,9 @@ def is_watched(symbol: str) -> bool:
     if library.copy or library.registry:
         return True
     patterns = (*library.fragile.values(), *library.stateful.values())
-    return any(matches(one, symbol) for one in (*patterns, _system_pattern("sentinel_users")))
+    return any(
+        matches(pattern, symbol) for pattern in (*patterns, _system_pattern("sentinel_users"))
+    )
 
 
 @functools.cache
@@ -296,7 +304,9 @@ def plugin_interfaces() -> list[PluginInterface]:
 
 def system_use(soname: str) -> Library | None:
     known = libraries().values()
-    return next((one for one in known if one.system and one.system.soname == soname), None)
+    return next(
+        (library for library in known if library.system and library.system.soname == soname), None
+    )
 
 
 def stateful_part(soname: str, symbol: str) -> str:

@@ -10,8 +10,8 @@ from packaging_tool.base.wording import count
 
 def endings(report: Report) -> list[str]:
     """A line for each process that is known to have failed."""
-    failed = [one for one in report.processes if one.initialising or one.status]
-    return [_ending(one) for one in failed[: limits.SHOWN_PROGRAMS]]
+    failed = [process for process in report.processes if process.initialising or process.status]
+    return [_ending(process) for process in failed[: limits.SHOWN_PROGRAMS]]
 
 
 def _ending(process: RecordedProcess) -> str:
@@ -28,7 +28,7 @@ def _ending(process: RecordedProcess) -> str:
 
 
 def _signal_name(number: int) -> str:
-    names = {one.value: one.name for one in signal.Signals}
+    names = {known.value: known.name for known in signal.Signals}
     return names.get(number, f"signal {number}")
 
 
@@ -37,8 +37,8 @@ def listing(report: Report, everything: bool) -> list[str]:
         return []
     if everything:
         rows = [
-            f"{one.program} (process {one.pid}): {count(one.files, 'file')}"
-            for one in report.processes
+            f"{process.program} (process {process.pid}): {count(process.files, 'file')}"
+            for process in report.processes
         ]
         return [f"Recorded {count(len(rows), 'process')}:", *(f"  {row}" for row in rows)]
     programs = Counter(process.program for process in report.processes)

@@ -31,7 +31,7 @@ def checked(report: Report) -> str:
 
 
 def not_modelled(report: Report) -> str:
-    """The limits of the model, at which no finding points."""
+    """What a clean result says nothing about."""
     parts = [
         "inline code whose meaning differs between builds",
         "objects passed between hidden copies",

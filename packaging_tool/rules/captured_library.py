@@ -127,13 +127,13 @@ def _forwarded_call(soname: str, captured: frozenset[str], used: frozenset[str])
     def ends_in(name: str) -> str | None:
         reached = [name]
         for current in reached:
-            reached += [one for one in forwards.get(current, ()) if one not in reached]
-        return next((one for one in reached[1:] if one in captured), None)
+            reached += [name for name in forwards.get(current, ()) if name not in reached]
+        return next((name for name in reached[1:] if name in captured), None)
 
     for name in sorted(used - captured):
         if target := ends_in(name):
             part = stateful_part(soname, name)
-            same_part = [one for one in used if stateful_part(soname, one) == part]
+            same_part = [name for name in used if stateful_part(soname, name) == part]
             if not all(map(ends_in, same_part)):
                 return _Mix(
                     target, f"calls {short_symbol(name)}, which forwards to the captured function"

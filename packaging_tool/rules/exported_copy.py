@@ -48,8 +48,10 @@ def _each_file(context: Context) -> Iterator[Clash]:
         if not copies:
             continue
         exposing = context.scenarios.exposing(file)
-        spreads = next((one for one in exposing if one.certainty is Certainty.SURE), None)
-        is_open = any(any(_open_to_takeover(context, file, one.internals())) for one in copies)
+        spreads = next(
+            (scenario for scenario in exposing if scenario.certainty is Certainty.SURE), None
+        )
+        is_open = any(any(_open_to_takeover(context, file, copy.internals())) for copy in copies)
         evidence = f"exports {count(sum(len(copy.exported) for copy in copies), 'symbol')}"
         if spreads:
             risk = "it is loaded globally, so any neighbour with its own copy will bind to it"

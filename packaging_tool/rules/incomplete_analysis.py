@@ -1,4 +1,4 @@
-"""Something was not read or followed, so a pass says less than it seems to."""
+"""Something was not read or followed, so a clean result says less than it seems to."""
 
 import functools
 from collections.abc import Iterator

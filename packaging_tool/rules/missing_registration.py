@@ -98,7 +98,7 @@ def _registers(context: Context, file: Binary, library: Library, name: str) -> b
     assert library.registry
     code = context.knowledge.startup(file)
     return bool(
-        code and any(one.name == name for one in code.registrations(library.registry) or ())
+        code and any(entry.name == name for entry in code.registrations(library.registry) or ())
     )
 
 
@@ -150,7 +150,9 @@ def _occurrences(file: Binary, name: str) -> list[tuple[int, bool]]:
     )
     chunks = file.elf.contents.constants() if file.elf.contents else ()
     return [
-        (at + one.start(), bool(one[1])) for at, chunk in chunks for one in pattern.finditer(chunk)
+        (at + match.start(), bool(match[1]))
+        for at, chunk in chunks
+        for match in pattern.finditer(chunk)
     ]
 
 

@@ -145,7 +145,7 @@ def _overrides(context: Context, interposition: Interposition) -> bool:
         return False
     if len(interposition.strong) > _FEW_OVERRIDES or not context.links(interposer, expected):
         return False
-    definitions = (interposer.symbols.definition(one.name) for one in interposition.strong)
+    definitions = (interposer.symbols.definition(symbol.name) for symbol in interposition.strong)
     return any(definition.binding == GLOBAL for definition in definitions)
 
 

@@ -21,7 +21,7 @@ def check(context: Context) -> Iterator[Clash]:
     yield from _system_names(context)
     scenarios = dict.fromkeys([*context.scenarios.all, *_after_namesakes(context)])
     seen = set()
-    for scenario in sorted(scenarios, key=lambda one: one.rank):
+    for scenario in sorted(scenarios, key=lambda scenario: scenario.rank):
         for loaded in scenario.fresh:
             for shadowed in loaded.needs.shadowed:
                 if (loaded.bindings, shadowed) not in seen:
@@ -35,7 +35,7 @@ def _after_namesakes(context: Context) -> Iterator[Scenario]:
     namesakes = {name: dict.fromkeys(files) for name, files in context.namesakes.items()}
     users: dict[tuple[str, Binary], dict[Binary, None]] = {}
     for _, loaded in context.loads:
-        shadowed = {one.name: one.wanted for one in loaded.needs.shadowed}
+        shadowed = {shadowed.name: shadowed.wanted for shadowed in loaded.needs.shadowed}
         for name, need in (loaded.needs.found | shadowed).items():
             namesakes.setdefault(name, {})[need] = None
             if need.elf.contents:
@@ -177,8 +177,8 @@ def _missing_symbols(scenario: Scenario, loaded: LoadedObject, wanted: Binary) -
 def _is_stable(context: Context, file: Binary) -> bool:
     """Whether the file is mostly a library whose builds can stand in for each other."""
     exports = file.symbols.exports
-    stable = (one for one in context.knowledge.libraries_in(file) if one.stable_abi)
-    return any(2 * len(list(filter(one.owns, exports))) > len(exports) for one in stable)
+    stable = (library for library in context.knowledge.libraries_in(file) if library.stable_abi)
+    return any(2 * len(list(filter(library.owns, exports))) > len(exports) for library in stable)
 
 
 def _two_halves(

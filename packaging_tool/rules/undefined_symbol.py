@@ -22,7 +22,7 @@ def check(context: Context) -> Iterator[Clash]:
     for scenario, loaded in context.loads:
         if not loaded.file.is_given:
             continue
-        shadowed = {one.name for one in loaded.needs.shadowed}
+        shadowed = {shadowed.name for shadowed in loaded.needs.shadowed}
         for name, need in loaded.needs.found.items():
             versions = missing_versions(context, loaded.file, name, need)
             if versions and name not in shadowed:
@@ -70,7 +70,8 @@ def _is_all_known(scenario: Scenario, loaded: LoadedObject) -> bool:
         if needs and needs.missing:
             return False
         if needs and any(
-            common(loaded.bindings.unresolved, one.wanted.symbols.exports) for one in needs.shadowed
+            common(loaded.bindings.unresolved, shadowed.wanted.symbols.exports)
+            for shadowed in needs.shadowed
         ):
             return False
     return True
@@ -80,22 +81,28 @@ def _missing_symbols(
     context: Context, scenario: Scenario, loaded: LoadedObject, names: list[str]
 ) -> Iterator[Clash]:
     file = loaded.file
-    holders = [one for one in context.files if common(names, one.symbols.exports)]
+    holders = [file for file in context.files if common(names, file.symbols.exports)]
     opening = scenario.opened.get(loaded.root)
     # The user may be meant to import it only after the code that makes its provider global.
     is_by_the_user = opening and not opening.site and scenario.python
-    exposing = (one for holder in holders for one in context.scenarios.exposing(holder))
-    if is_by_the_user and not context.scenarios.is_fixed and any(one.python for one in exposing):
+    exposing = (scenario for holder in holders for scenario in context.scenarios.exposing(holder))
+    if (
+        is_by_the_user
+        and not context.scenarios.is_fixed
+        and any(scenario.python for scenario in exposing)
+    ):
         return
     severity, doubt = _severity(context, scenario, loaded, names, holders)
     steps, symbols = scenario.told(file), some_symbols(names)
     if loaded.is_lazy and file.symbols.only_called.issuperset(names):
         headline = f"after {steps}, a call of {symbols} will fail: it is an undefined symbol"
-        severity = min(severity, Severity.WARNING, key=lambda one: one.rank)
+        severity = min(severity, Severity.WARNING, key=lambda level: level.rank)
     else:
         headline = f"{steps} fails: undefined symbol {symbols}{doubt}"
     library = library_of(names[0])
-    hiders = [one for one in loaded.scope if one is not file and context.copy_in(one, library)]
+    hiders = [
+        other for other in loaded.scope if other is not file and context.copy_in(other, library)
+    ]
     files = {file: f"refers to {symbols}"}
     if holders:
         fix = f"link {file} against {holders[0]}"
@@ -140,8 +147,10 @@ def _severity(
             Severity.NOTE,
             f", unless {scenario.python.outsider} makes it global; pass that with `--with`",
         )
-    earlier = (one for one in scenario.process.objects if one.is_given and one is not loaded.file)
-    opener = next((one for one in earlier if "dlopen" in one.symbols.imports), None)
+    earlier = (
+        file for file in scenario.process.objects if file.is_given and file is not loaded.file
+    )
+    opener = next((file for file in earlier if "dlopen" in file.symbols.imports), None)
     if holders and opener:
         return Severity.WARNING, f", unless {opener} has loaded it globally from native code"
     return Severity.ERROR, ""

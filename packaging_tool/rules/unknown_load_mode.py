@@ -12,10 +12,10 @@ from packaging_tool.model.python.events import Reason
 def check(context: Context) -> Iterator[Clash]:
     for scenario in context.scenarios.all:
         for file, (setting, _) in scenario.opened.items():
-            is_reached = all(one.reason is Reason.UNKNOWN_MODE for one in setting.conditions)
+            is_reached = all(doubt.reason is Reason.UNKNOWN_MODE for doubt in setting.conditions)
             if setting.is_unknown and is_reached and file.is_given:
                 matters = any(
-                    _could_harm(context, one) for one in scenario.process.dependencies(file)
+                    _could_harm(context, other) for other in scenario.process.dependencies(file)
                 )
                 yield Clash(
                     severity=Severity.WARNING if matters else Severity.NOTE,
@@ -32,8 +32,8 @@ def _could_harm(context: Context, file: Binary) -> bool:
     if any(any(copy.internals()) for copy in context.knowledge.copies(file).values()):
         return True
     return any(
-        one.interposer is file and one.strong and scenario.uncertainty
-        for scenario, _, one in context.interpositions
+        mix.interposer is file and mix.strong and scenario.uncertainty
+        for scenario, _, mix in context.interpositions
     )
 
 

@@ -39,7 +39,7 @@ class Bolt:
         for tree in (instrumented, result):
             shutil.rmtree(tree, ignore_errors=True)
             shutil.copytree(linked, tree)
-        targets = [one for one in self._project.linked if one.kind is not Kind.PROGRAM]
+        targets = [target for target in self._project.linked if target.kind is not Kind.PROGRAM]
 
         def instrument(target: Target) -> None:
             self._log(f"instrumenting {target.path}")
@@ -75,9 +75,13 @@ def _find(project: Project, toolchain: Toolchain) -> Path:
     if named := os.environ.get("LLVM_BOLT"):
         found = shutil.which(named)
     else:
-        uses_llvm = any(one.llvm or one.mlir for one in project.targets.values())
+        uses_llvm = any(target.llvm or target.mlir for target in project.targets.values())
         folders = [*([str(toolchain.llvm.programs)] if uses_llvm else []), *os.get_exec_path()]
-        versioned = (path for one in folders for path in sorted(Path(one).glob("llvm-bolt-[0-9]*")))
+        versioned = (
+            path
+            for folder_name in folders
+            for path in sorted(Path(folder_name).glob("llvm-bolt-[0-9]*"))
+        )
         found = shutil.which("llvm-bolt", path=os.pathsep.join(folders))
         found = found or next(map(str, versioned), None)
     if not found:

@@ -91,8 +91,10 @@ class _Builder:
         commands = Commands(project, self.toolchain, self.folder, profile_flags)
         edges = list(commands.compiling())
         self._remove_stale_generated(edges)
-        hosts = {one.name: one.host for one in project.registrations if one.host != AUTO}
-        if homeless := [one for one in project.registrations if one.host == AUTO]:
+        hosts = {
+            target.name: target.host for target in project.registrations if target.host != AUTO
+        }
+        if homeless := [target for target in project.registrations if target.host == AUTO]:
             self._run(_PROBE, [*edges, *commands.linking(_PROBE, hosts, [])])
             names = {target.path: target.name for target in project.linked}
             for registration in homeless:
@@ -135,7 +137,7 @@ class _Builder:
     def _choose(self, commands: Commands, registration: Target) -> Choice:
         project = self._project
         statics = contents(project, registration, {}).of_kind(Kind.STATIC)
-        objects = [name for one in (registration, *statics) for name in commands.objects(one)]
+        objects = [name for target in (registration, *statics) for name in commands.objects(target)]
         targets = {target.path: target for target in project.linked}
         modules = [
             path.partition(".")[0]
@@ -155,6 +157,8 @@ class _Builder:
             project.settings.neighbours,
         )
         ours = [
-            one for one in choice.candidates if one.file in targets and targets[one.file].install
+            candidate
+            for candidate in choice.candidates
+            if candidate.file in targets and targets[candidate.file].install
         ]
         return Choice(ours)

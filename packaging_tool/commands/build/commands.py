@@ -39,8 +39,12 @@ class Commands:
             if target.kind is Kind.TABLEGEN:
                 yield from self._generating(target)
                 continue
-            tables = [one for one in closure(self.project, target) if one.kind is Kind.TABLEGEN]
-            generated = [f"{_generated(one)}/{name}" for one in tables for name in one.outputs]
+            tables = [
+                other for other in closure(self.project, target) if other.kind is Kind.TABLEGEN
+            ]
+            generated = [
+                f"{_generated(target)}/{name}" for target in tables for name in target.outputs
+            ]
             for source in target.sources:
                 output, path = self._object(target, source), self._relative(source)
                 words = [*self._compiler(target, source), *_compiling(path, output)]
@@ -69,15 +73,15 @@ class Commands:
 
     def _include_path(self, target: Target) -> list[str]:
         visible = closure(self.project, target)
-        words = [f"-I{_generated(one)}" for one in visible if one.kind is Kind.TABLEGEN]
-        for flags in (*(one.flags for one in visible), self.project.flags):
+        words = [f"-I{_generated(target)}" for target in visible if target.kind is Kind.TABLEGEN]
+        for flags in (*(target.flags for target in visible), self.project.flags):
             words += [f"-I{self._relative(folder)}" for folder in flags.include_dirs]
         return words
 
     def _generating(self, target: Target) -> Iterator[Edge]:
         llvm, source = self.toolchain.llvm, target.sources[0]
-        tables = [one for one in closure(self.project, target) if one.kind is Kind.TABLEGEN]
-        shared = [f"-I{self._relative(one.sources[0].parent)}" for one in tables]
+        tables = [other for other in closure(self.project, target) if other.kind is Kind.TABLEGEN]
+        shared = [f"-I{self._relative(target.sources[0].parent)}" for target in tables]
         shared += [*self._include_path(target), f"-I{llvm.headers}"]
         shared += [f"-D{define}" for define in target.flags.defines]
         path = self._relative(source)
@@ -104,10 +108,10 @@ class Commands:
             words += dependencies.binding_flags(project, target)
         if target.bindings and target.kind is Kind.EXTENSION and not target.exports:
             words.append("-fvisibility=hidden")
-        if any(one.llvm or one.mlir or one.kind is Kind.TABLEGEN for one in visible):
+        if any(target.llvm or target.mlir or target.kind is Kind.TABLEGEN for target in visible):
             words += toolchain.llvm.compile_flags(needs_rtti=bool(target.bindings))
-        for one in visible:
-            words += dependencies.package_flags(one, "--cflags")
+        for other in visible:
+            words += dependencies.package_flags(other, "--cflags")
         for flags in (project.flags, target.flags):
             words += [f"-D{define}" for define in flags.defines]
             words += [] if is_c else flags.compile
@@ -131,13 +135,17 @@ class Commands:
         output = f"{tree}/{target.path}"
         # A registration's objects are linked directly, so that no unreferenced one is dropped.
         whole = [target, *parts.of_kind(Kind.REGISTRATION)]
-        own = [name for one in whole for name in self.objects(one)]
-        binders = [one for one in parts.chains if one.bindings == dependencies.NANOBIND]
-        own += [self._nanobind(one).output for one in binders[:1]]
+        own = [name for target in whole for name in self.objects(target)]
+        binders = [target for target in parts.chains if target.bindings == dependencies.NANOBIND]
+        own += [self._nanobind(target).output for target in binders[:1]]
         own += map(self.archive, parts.of_kind(Kind.STATIC))
-        users = [one for one in parts.chains if one.llvm or one.mlir]
-        archives = _distinct(path for one in users for path in self.toolchain.llvm.archives(one))
-        prebuilt = _distinct(p for one in users for p in self.toolchain.llvm.shared_libraries(one))
+        users = [target for target in parts.chains if target.llvm or target.mlir]
+        archives = _distinct(
+            path for target in users for path in self.toolchain.llvm.archives(target)
+        )
+        prebuilt = _distinct(
+            p for target in users for p in self.toolchain.llvm.shared_libraries(target)
+        )
         shared = [*(f"{tree}/{library.path}" for library in parts.shared), *prebuilt]
         scripts, hiding_flags = self._hiding(target, archives)
         llvm = [*_linker("--start-group"), *archives, *_linker("--end-group")] if archives else []
@@ -145,15 +153,17 @@ class Commands:
         words = [*self.toolchain.cxx, *environment_words("CXXFLAGS"), *self.profile_flags, *flags]
         words += [*environment_words("LDFLAGS"), "-o", output, *hiding_flags, *own]
         # A target that names LLVM gets its own copy. A guest first borrows what is at hand.
-        has_own = any(one.llvm or one.mlir for one in contents(self.project, target, {}).chains)
+        has_own = any(
+            other.llvm or other.mlir for other in contents(self.project, target, {}).chains
+        )
         words += [*llvm, *needed] if has_own else [*needed, *llvm]
         words += _linker("--as-needed") + (self.toolchain.llvm.system_libraries if archives else [])
         if target.kind is not Kind.PROGRAM:
             words += ["-shared", *_linker("-soname", posixpath.basename(target.path))]
         for folder in _search_path(target, parts, prebuilt):
             words += _linker("-rpath", folder)
-        for one in parts.chains:
-            words += [*dependencies.package_flags(one, "--libs"), *one.flags.link]
+        for other in parts.chains:
+            words += [*dependencies.package_flags(other, "--libs"), *other.flags.link]
         words += self.project.flags.link
         inputs = [*own, *shared, *archives, *scripts]
         return Edge("link", target.name, output, inputs, words, f"link {output}")
@@ -176,7 +186,9 @@ class Commands:
 
 def _search_path(target: Target, parts: Contents, prebuilt: list[str]) -> list[str]:
     here = posixpath.dirname(f"/{target.path}")
-    folders = [posixpath.relpath(posixpath.dirname(f"/{one.path}"), here) for one in parts.shared]
+    folders = [
+        posixpath.relpath(posixpath.dirname(f"/{target.path}"), here) for target in parts.shared
+    ]
     own = ["$ORIGIN" if folder == "." else f"$ORIGIN/{folder}" for folder in folders]
     return _distinct([*own, *map(posixpath.dirname, prebuilt)])
 

@@ -266,7 +266,9 @@ def _installed_path(table: Table, kind: Kind, suffix: str) -> str:
 def _check_references(targets: dict[str, Target]) -> None:
     claimed: dict[str, str] = {}
     hosts = [
-        n for n, one in targets.items() if one.kind in (Kind.SHARED, Kind.EXTENSION, Kind.PROGRAM)
+        n
+        for n, target in targets.items()
+        if target.kind in (Kind.SHARED, Kind.EXTENSION, Kind.PROGRAM)
     ]
     for name, target in targets.items():
         for dep in target.deps:
@@ -284,7 +286,9 @@ def _check_references(targets: dict[str, Target]) -> None:
             key = "module" if target.kind is Kind.EXTENSION else "path"
             raise target.table.error(key, f"{place} is also the file of '{claimed[place]}'")
     try:
-        graphlib.TopologicalSorter({name: one.deps for name, one in targets.items()}).prepare()
+        graphlib.TopologicalSorter(
+            {name: target.deps for name, target in targets.items()}
+        ).prepare()
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]
         raise targets[cycle[0]].table.error(

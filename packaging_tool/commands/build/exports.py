@@ -53,7 +53,12 @@ def _version_script(target: Target, hidden_names: list[str]) -> str:
     if target.kind is Kind.EXTENSION:
         kept, hidden = ["    PyInit_*;", "    PyModExport_*;", *kept], ["*"]
     else:
-        hidden = [glob for one in libraries().values() if one.copy for glob in one.linker_globs]
+        hidden = [
+            glob
+            for library in libraries().values()
+            if library.copy
+            for glob in library.linker_globs
+        ]
         hidden = [glob for glob in hidden if glob not in plain]
         hidden += [f'"{name}"' for name in dict.fromkeys(hidden_names)]
     lines = ["{", *(["  global:", *kept] if kept else []), "  local:"]

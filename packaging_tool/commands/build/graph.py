@@ -34,10 +34,11 @@ def contents(project: Project, target: Target, hosts: Mapping[str, str]) -> Cont
                 chains[dep] = (*chains[current], dep.name)
                 pending.append(dep)
     uses = {
-        one: [dep for dep in chains if dep.name in one.deps and dep is not target] for one in chains
+        other: [dep for dep in chains if dep.name in other.deps and dep is not target]
+        for other in chains
     }
     order = list(graphlib.TopologicalSorter(uses).static_order())[::-1]
-    return Contents({one: chains[one] for one in order}, list(shared))
+    return Contents({target: chains[target] for target in order}, list(shared))
 
 
 def closure(project: Project, target: Target) -> list[Target]:

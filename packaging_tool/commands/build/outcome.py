@@ -52,12 +52,13 @@ def outcome_text(outcome: Built, colour: bool = False) -> str:
 def statistics_text(statistics: Mapping[str, TargetStatistics]) -> str:
     width = max(map(len, ["target", *statistics]))
     lines = ["", f"{'target':{width}}  built  up to date     total      last"]
-    for name, one in sorted(statistics.items(), key=lambda item: -item[1].total_seconds):
-        times = f"{one.total_seconds:6.1f} s  {one.last_seconds:6.1f} s"
-        lines.append(f"{name:{width}}  {one.built:5}  {one.up_to_date:10}  {times}")
+    for name, record in sorted(statistics.items(), key=lambda item: -item[1].total_seconds):
+        times = f"{record.total_seconds:6.1f} s  {record.last_seconds:6.1f} s"
+        lines.append(f"{name:{width}}  {record.built:5}  {record.up_to_date:10}  {times}")
     lines += [
-        f"warning: {name} was rebuilt in each of the last {one.streak} builds: {one.last_reason}"
-        for name, one in statistics.items()
-        if one.always_rebuilds
+        f"warning: {name} was rebuilt in each of the last {record.streak} builds: "
+        f"{record.last_reason}"
+        for name, record in statistics.items()
+        if record.always_rebuilds
     ]
     return "".join(f"{line(row)}\n" for row in lines)

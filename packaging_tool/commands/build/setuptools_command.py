@@ -101,7 +101,7 @@ class BuildNative(Command):
         files = {source for target in targets for source in target.sources}
         folders = {source.parent for source in files} | set(project.flags.include_dirs)
         folders.update(folder for target in targets for folder in target.flags.include_dirs)
-        for folder in filter(lambda one: one.resolve().is_relative_to(project.root), folders):
+        for folder in filter(lambda path: path.resolve().is_relative_to(project.root), folders):
             found = folder.glob("*") if folder == project.root else folder.rglob("*")
             files.update(path for path in found if path.suffix in _HEADERS)
         named = (*project.train, str(project.settings.baseline or ""))

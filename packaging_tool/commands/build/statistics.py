@@ -51,5 +51,8 @@ def record_build(
         else:
             entry.up_to_date += 1
             entry.streak = 0
-    data = {"version": VERSION, "targets": {name: asdict(one) for name, one in statistics.items()}}
+    data = {
+        "version": VERSION,
+        "targets": {name: asdict(record) for name, record in statistics.items()},
+    }
     write_text(path, json.dumps(data, indent=2) + "\n")

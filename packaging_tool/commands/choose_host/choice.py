@@ -40,11 +40,15 @@ def choose_host(
         every = (file for item in inputs for file in item.binaries)
         libraries = [file for file in every if not file.elf.is_program and not file.entry_points]
         needs = read_needs(
-            objects, archives, lambda name: any(name in one.symbols.exports for one in libraries)
+            objects, archives, lambda name: any(name in file.symbols.exports for file in libraries)
         )
         if not found:
             return Choice([])
-        fitting = [one for one in found if one.binaries[0].elf.abi[0] == needs.machine]
+        fitting = [
+            environment
+            for environment in found
+            if environment.binaries[0].elf.abi[0] == needs.machine
+        ]
         if not fitting:
             raise InputError(f"{objects[0]}: is for another machine than the inputs")
         if len(fitting) > 1:
@@ -55,7 +59,12 @@ def choose_host(
         files = [f for f in fitting[0].binaries if f.role is Role.MAIN and not f.elf.is_program]
         files = [file for file in files if file not in simulator.search.passed_over]
         candidates = [judge.candidate(file) for file in files]
-    return Choice(sorted(candidates, key=lambda one: (len(one.remedies), one.cost, one.file)))
+    return Choice(
+        sorted(
+            candidates,
+            key=lambda candidate: (len(candidate.remedies), candidate.cost, candidate.file),
+        )
+    )
 
 
 class _Judge:
@@ -88,7 +97,9 @@ class _Judge:
         direct = list(process.objects[host].needs.files)
         parts = supplies(host, direct, needs, self._knowledge, linked)
         mixes = [self._check_supply(host, supply, candidate) for supply in parts]
-        programs = [one for one in self._scenarios.loading(host) if one.python is None]
+        programs = [
+            scenario for scenario in self._scenarios.loading(host) if scenario.python is None
+        ]
         if programs:
             candidate.reasons.append(f"also loaded by {some(programs)}")
         elif any(file.elf.is_program for file in files):

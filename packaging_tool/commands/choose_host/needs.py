@@ -25,13 +25,13 @@ def read_needs(
     paths: Sequence[Path], archives: Sequence[Path], is_exported: Callable[[str], bool]
 ) -> Needs:
     """`archives` give up members as in a link, but for what a shared library has."""
-    objects = [one for path in paths for one in read_objects(path)]
+    objects = [member for path in paths for member in read_objects(path)]
     if not objects:
         raise InputError(f"{paths[0]}: the archive holds no objects")
     objects += _members_for(objects, archives, is_exported)
-    defined = {name for one in objects for name in one.defined}
-    wanted = {name for one in objects for name in one.wanted}
-    initialised = {name for one in objects if one.has_initialisers for name in one.strong}
+    defined = {name for member in objects for name in member.defined}
+    wanted = {name for member in objects for name in member.wanted}
+    initialised = {name for member in objects if member.has_initialisers for name in member.strong}
     bundled: dict[Library, list[str]] = {}
     others = []
     for name in sorted(wanted - defined):
@@ -48,11 +48,13 @@ def _members_for(
 ) -> list[ObjectFile]:
     holders = {name: path for path in reversed(archives) for name in archive_index(path)}
     members, linked = functools.cache(read_objects), list(objects)
-    defined = {name for one in objects for name in one.defined}
+    defined = {name for member in objects for name in member.defined}
     for current in linked:
         for name in sorted(current.wanted):
             if name in holders and name not in defined and not is_exported(name):
-                for member in [one for one in members(holders[name]) if name in one.defined][:1]:
+                for member in [
+                    member for member in members(holders[name]) if name in member.defined
+                ][:1]:
                     linked.append(member)
                     defined |= member.defined
     return linked[len(objects) :]
@@ -61,5 +63,8 @@ def _members_for(
 def _is_always_there(name: str, library: Library | None) -> bool:
     if system.is_from_python(name) or system.is_always_linked(name) or (library and library.system):
         return True
-    sonames = [system.C_LIBRARY, *(one.system.soname for one in libraries().values() if one.system)]
+    sonames = [
+        system.C_LIBRARY,
+        *(library.system.soname for library in libraries().values() if library.system),
+    ]
     return any(name in system.system_library(soname).symbols.exports for soname in sonames)

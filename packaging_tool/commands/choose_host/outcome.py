@@ -33,14 +33,20 @@ class Choice:
 
     @property
     def host(self) -> str | None:
-        return next((one.file for one in self.candidates if one.eligible), None)
+        return next((candidate.file for candidate in self.candidates if candidate.eligible), None)
 
 
 def choice_text(choice: Choice) -> str:
     lines = [f"host: {choice.host}" if choice.host else "no safe host", ""]
-    for one in choice.candidates:
-        verdict = "chosen" if one.file == choice.host else "safe" if one.eligible else "ruled out"
-        lines += [f"{one.file}: {verdict}", *(f"  {reason}" for reason in one.reasons)]
+    for candidate in choice.candidates:
+        verdict = (
+            "chosen"
+            if candidate.file == choice.host
+            else "safe"
+            if candidate.eligible
+            else "ruled out"
+        )
+        lines += [f"{candidate.file}: {verdict}", *(f"  {reason}" for reason in candidate.reasons)]
     if advice := _advice(choice):
         lines += ["", "Any of these would make one:", *(f"  {text}" for text in advice)]
     if choice.line:
@@ -50,8 +56,8 @@ def choice_text(choice: Choice) -> str:
 
 def choice_json(choice: Choice) -> str:
     candidates = [
-        {"file": one.file, "eligible": one.eligible, "reasons": one.reasons}
-        for one in choice.candidates
+        {"file": candidate.file, "eligible": candidate.eligible, "reasons": candidate.reasons}
+        for candidate in choice.candidates
     ]
     chosen = {"host": choice.host, "line": choice.line}
     return as_json(
@@ -64,4 +70,7 @@ def _advice(choice: Choice) -> list[str]:
     if not choice.candidates:
         return ["add an extension module that the package imports"]
     nearest = [] if choice.host else choice.candidates[:3]
-    return [f"for {one.file}: {', and '.join(dict.fromkeys(one.remedies))}" for one in nearest]
+    return [
+        f"for {candidate.file}: {', and '.join(dict.fromkeys(candidate.remedies))}"
+        for candidate in nearest
+    ]

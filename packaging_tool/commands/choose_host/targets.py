@@ -28,7 +28,7 @@ class TreeTarget:
 
     def line_for(self, host: str) -> str:
         """What links the registration into the file `host`, in the build's own language."""
-        steps = (one for one in self.graph.steps.values() if one.output.name == Path(host).name)
+        steps = (step for step in self.graph.steps.values() if step.output.name == Path(host).name)
         target = next((step.target for step in steps), f"<the target of {host}>")
         if (self.tree / "meson-private").is_dir():
             return f"in the definition of {target}: link_whole: {self.name}"

@@ -33,7 +33,7 @@ def meetings(
         changes[host] = _with_registry_code(host, library, defined=supply.is_new_copy)
         for file in simulator.environment.binaries:
             links_host = file.elf.is_program and any(
-                one.has([host]) for one in scenarios.loading(file)
+                scenario.has([host]) for scenario in scenarios.loading(file)
             )
             if links_host and _exports_once_relinked(file, library, knowledge, linked):
                 changes[file] = _with_registry_code(file, library, defined=True)
@@ -44,7 +44,7 @@ def meetings(
         if not copy or file in (host, supply.lender):
             continue
         for scenario in changed.either_order(new_host, other):
-            owners = {routes.owner(scenario.process, one, library) for one in (new_host, other)}
+            owners = {routes.owner(scenario.process, file, library) for file in (new_host, other)}
             if len(owners) > 1:
                 continue
             twice = [part.name for part in supply.added if part.registers and copy.holds(part)]

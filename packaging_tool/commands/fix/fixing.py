@@ -125,9 +125,9 @@ def _round(
     changes: dict[Binary, VisibilityChange] = {}
     for change in (change for plan in plans for change in plan.changes):
         changes[change.file] = changes.get(change.file, change) | change
-    renamings = list(dict.fromkeys(one for plan in plans for one in plan.renamings))
+    renamings = list(dict.fromkeys(renaming for plan in plans for renaming in plan.renamings))
     fixed.refusals = list(dict.fromkeys(text for plan in plans for text in plan.refusals))
-    fixed.unrepaired = [to_finding(one, inputs) for plan in plans for one in plan.remaining]
+    fixed.unrepaired = [to_finding(verdict, inputs) for plan in plans for verdict in plan.remaining]
     if renamings and request.scripts:
         fixed.refusals.append(f"{renamings[0].old} with a version script")
         fixed.unrepaired += _audit(inputs, plans, knowledge, settings).findings[:1]
@@ -156,7 +156,7 @@ def _plans(request: Request, inputs: list[Input], learnt: _Learnt) -> list[Plan]
     def rate(verdict: Verdict) -> Severity | None:
         finding = to_finding(verdict, inputs)
         kept = through_gate(Report(findings=(finding,), copies=(), checked=()), settings).findings
-        return next((one.severity for one in kept if one.rule == finding.rule), None)
+        return next((other.severity for other in kept if other.rule == finding.rule), None)
 
     installations, plans = learnt.simulators(environments(inputs)), []
     check_sequence(installations, settings.sequence)
@@ -170,7 +170,9 @@ def _audit(
     inputs: list[Input], plans: list[Plan], knowledge: Knowledge, settings: Settings
 ) -> Report:
     judgements = [plan.judgement for plan in plans]
-    findings = [to_finding(verdict, inputs) for one in judgements for verdict in one.verdicts]
+    findings = [
+        to_finding(verdict, inputs) for judgement in judgements for verdict in judgement.verdicts
+    ]
     return through_gate(report_of(inputs, judgements, findings, knowledge), settings)
 
 
@@ -182,10 +184,12 @@ def _described(
     def label(wheel: Input) -> str:
         return given[Path(wheel.label).name]
 
-    described = [Change(one.old, label(one.wheel), new_name=one.new) for one in renamings]
-    for one in changes:
-        counts = len(one.hidden), len(one.protected)
-        described.append(Change(one.file.name, label(one.file.source), *counts))
+    described = [
+        Change(renaming.old, label(renaming.wheel), new_name=renaming.new) for renaming in renamings
+    ]
+    for change in changes:
+        counts = len(change.hidden), len(change.protected)
+        described.append(Change(change.file.name, label(change.file.source), *counts))
     return described
 
 

@@ -72,7 +72,9 @@ class Planner:
         while better := self._improve(changes, verdicts):
             changes, verdicts = better
         plan.changes = list(changes.values())
-        plan.remaining = [one for one in verdicts if one.clash.severity is Severity.ERROR]
+        plan.remaining = [
+            verdict for verdict in verdicts if verdict.clash.severity is Severity.ERROR
+        ]
         return plan
 
     def _that_count(self, judgement: Judgement) -> list[Verdict]:

@@ -51,7 +51,7 @@ def _obstacle(scenarios: Scenarios, file: Binary, name: str) -> str:
     for location, source in wheel.sources.items():
         if spelled.search(source.read()):
             return f"{location} may open it by its name"
-    for opener in (one for one in wheel.binaries if "dlopen" in one.symbols.imports):
+    for opener in (file for file in wheel.binaries if "dlopen" in file.symbols.imports):
         if opener.elf.contents and opener.elf.contents.find(name.encode() + b"\0") is not None:
             return f"{opener.name} may open it by its name"
     for scenario in scenarios.all:
@@ -59,7 +59,7 @@ def _obstacle(scenarios: Scenarios, file: Binary, name: str) -> str:
             return f"{scenario.opened[file].site} opens it by its name"
         for loaded in scenario.fresh:
             is_foreign = loaded.file.source is not wheel and loaded.file.is_given
-            has_its_own = any(one.name == name for one in loaded.needs.shadowed)
+            has_its_own = any(shadowed.name == name for shadowed in loaded.needs.shadowed)
             if is_foreign and loaded.needs.found.get(name) is file and not has_its_own:
                 return f"{loaded.file.name}, of another wheel, needs it by its name"
     return ""

@@ -38,14 +38,16 @@ def copy_wheel(
     with source.open("rb") as old, zipfile.ZipFile(target, "w") as new:
         with zipfile.ZipFile(old) as archive:
             members = list(
-                {installed_name(one.filename)[1]: one for one in archive.infolist()}.items()
+                {
+                    installed_name(member.filename)[1]: member for member in archive.infolist()
+                }.items()
             )
-        record = next((one for _, one in members if _RECORD.fullmatch(one.filename)), None)
+        record = next((member for _, member in members if _RECORD.fullmatch(member.filename)), None)
         if record is None:
             raise InputError(f"{source}: the wheel has no .dist-info/RECORD")
         signatures = (f"{record.filename}.jws", f"{record.filename}.p7s")  # no longer true
-        kept = {at: one for at, one in members if one is not record}
-        kept = {at: one for at, one in kept.items() if one.filename not in signatures}
+        kept = {at: member for at, member in members if member is not record}
+        kept = {at: member for at, member in kept.items() if member.filename not in signatures}
         with _hashing(source, kept, replacements) as hashes:
             for done, (location, member) in enumerate(kept.items()):
                 progress(f"writing {target.name}", done, len(kept))
@@ -90,7 +92,7 @@ def _hashing(
 
     with source.open("rb") as old, ThreadPoolExecutor(1) as pool:
         try:
-            yield pool.map(hash_of, [at for at, one in members.items() if not one.is_dir()])
+            yield pool.map(hash_of, [at for at, member in members.items() if not member.is_dir()])
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -99,18 +99,22 @@ def report_on(logs: list[Recorded], files: Files, finished: Finished) -> Report:
                 if finding._background.explains_the_end and not known._background.explains_the_end:
                     found[finding.rule, finding.files, finding.message] = finding
             shown.append(_shown(process, judged[key]))
-        findings = sorted(found.values(), key=lambda one: not one._background.explains_the_end)
+        findings = sorted(
+            found.values(), key=lambda finding: not finding._background.explains_the_end
+        )
         return replace(report_of(inputs, [], findings, knowledge), processes=tuple(shown))
 
 
 def _unread(processes: list[_Process]) -> list[Unread]:
-    missing = {path for one in processes for path, file in one.files.items() if not file}
+    missing = {path for process in processes for path, file in process.files.items() if not file}
     problem = "was loaded, but cannot be found or read any more, so it is left out"
     fix = "have the command keep the file, and name it by an absolute path"
     unread = [Unread(path, problem, fix, may_hide_an_error=True) for path in sorted(missing)]
     problem = "loads libraries into a namespace of their own, with `dlmopen`; those are left out"
     fix = "none needed: they cannot bind to the rest of the process"
-    others = {one.log.started_with[0] for one in processes if one.log.has_other_namespaces}
+    others = {
+        process.log.started_with[0] for process in processes if process.log.has_other_namespaces
+    }
     return unread + [Unread(name, problem, fix) for name in sorted(others)]
 
 

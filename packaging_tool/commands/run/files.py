@@ -35,7 +35,7 @@ class Files:
     def _find(self, name: str, layout: tuple[int, int] | None, is_program: bool) -> Binary | None:
         if is_program and "/" not in name:
             name = shutil.which(name) or name
-        paths = [name] if os.path.isabs(name) else (f"{one}/{name}" for one in self._starts())
+        paths = [name] if os.path.isabs(name) else (f"{folder}/{name}" for folder in self._starts())
         for path in paths:
             elf = _facts(real_path(Path(path))) if os.path.isfile(path) else None
             if elf and (not layout or _dynamic_address(elf) == layout[0]):

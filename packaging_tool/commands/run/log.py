@@ -65,8 +65,8 @@ class Recorded:
 
 def read_logs(folder: Path) -> list[Recorded]:
     """In the order of their process ids, which as a rule is the order in which they began."""
-    found = [one for path in folder.iterdir() for one in _read_log(path)]
-    return sorted((one for one in found if one.started_with), key=lambda one: one.pid)
+    found = [log for path in folder.iterdir() for log in _read_log(path)]
+    return sorted((log for log in found if log.started_with), key=lambda log: log.pid)
 
 
 def _read_log(path: Path) -> Iterator[Recorded]:
@@ -180,8 +180,8 @@ class _Reader:
     def _inherit(self, scope: str | None) -> None:
         """The log has no line for a fork, so its parent and its moment are told from the scope."""
         now = self._now
-        parents = [one for one in self._every[-_MOST_PARENTS:] if one.started_with][::-1]
-        parents = [one for one in parents if not scope or f" {one.started_with[0]} " in scope]
+        parents = [log for log in self._every[-_MOST_PARENTS:] if log.started_with][::-1]
+        parents = [log for log in parents if not scope or f" {log.started_with[0]} " in scope]
 
         def was_before_the_fork(event: Event) -> bool:
             if isinstance(event, Unloaded):
@@ -193,7 +193,7 @@ class _Reader:
             )
 
         histories = [
-            (list(itertools.takewhile(was_before_the_fork, one.events)), one) for one in parents
+            (list(itertools.takewhile(was_before_the_fork, log.events)), log) for log in parents
         ]
         # Among equals the first process is likeliest, as siblings share its past.
         best = max(reversed(histories), key=lambda pair: _made_global(pair[0]), default=None)
@@ -228,5 +228,5 @@ class _Reader:
 
 
 def _made_global(events: list[Event]) -> int:
-    opened = sum(isinstance(one, Opened) and bool(one.mode & Mode.GLOBAL) for one in events)
-    return opened + sum(isinstance(one, Promoted) for one in events)
+    opened = sum(isinstance(event, Opened) and bool(event.mode & Mode.GLOBAL) for event in events)
+    return opened + sum(isinstance(event, Promoted) for event in events)

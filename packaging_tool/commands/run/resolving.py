@@ -44,7 +44,7 @@ def _is_preloaded(
     path: str, file: Binary, program: Binary, needed: set[str], started: list[Binary]
 ) -> bool:
     """Preloads stand between the program and the first library that it needs."""
-    first = (n for n, one in enumerate(started) if one.elf.soname in program.elf.needed[:1])
+    first = (n for n, file in enumerate(started) if file.elf.soname in program.elf.needed[:1])
     is_early = started.index(file) < next(first, 0)
     is_needed = not needed.isdisjoint((os.path.basename(path), file.elf.soname))
     return is_early or (not is_needed and file.role is not Role.SYSTEM)

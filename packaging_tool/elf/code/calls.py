@@ -142,7 +142,7 @@ class CallGraph:
         for slot in (at for index in indexes for at in self._contents.relocations.places_of(index)):
             for place in self._search(functools.partial(self._references, slot)):
                 starts = range(place - place % 8, place - 24, -8)
-                stub = next((one for one in starts if self._is_stub(one, slot)), None)
+                stub = next((address for address in starts if self._is_stub(address, slot)), None)
                 found |= self.users(stub) if stub else {self.pointers.function_around(place).start}
         return found - {0}
 

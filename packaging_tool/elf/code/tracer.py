@@ -61,7 +61,7 @@ class Tracer:
         self.symbol_at: dict[int, str] = {}  # exported data that the code reached through the GOT
         self.is_cut_short = False  # whether a limit has kept it out of a call
         self._machine = graph.machine
-        self.decoded = functools.lru_cache(512)(self._decode)
+        self.decoded = functools.lru_cache(128)(self._decode)
 
     def run(self, function: int, on_call: Callable[[Call], bool]) -> tuple[Frame, list[int | None]]:
         """Trace `function`. `on_call` says whether to step in. Returns its frame and results."""

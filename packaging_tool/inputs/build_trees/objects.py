@@ -65,7 +65,7 @@ def _read_object(label: str, data: bytes) -> ObjectFile:
         if elf["e_type"] != "ET_REL":
             raise InputError(f"{label}: is already linked; pass an object or an archive")
         sections = list(elf.iter_sections())
-        tables = (one for one in sections if isinstance(one, SymbolTableSection))
+        tables = (section for section in sections if isinstance(section, SymbolTableSection))
         symbols = [symbol for table in tables for symbol in table.iter_symbols()]
     except (*_DAMAGE, TypeError, AttributeError, struct.error) as error:
         raise InputError(f"{label}: corrupt ELF file: {error}") from error
@@ -80,7 +80,7 @@ def _read_object(label: str, data: bytes) -> ObjectFile:
             strong.add(symbol.name)
         elif binding == "STB_GLOBAL":
             wanted.add(symbol.name)
-    has_initialisers = any(one["sh_type"] == "SHT_INIT_ARRAY" for one in sections)
+    has_initialisers = any(section["sh_type"] == "SHT_INIT_ARRAY" for section in sections)
     sets = frozenset(defined), frozenset(strong), frozenset(wanted)
     return ObjectFile(str(elf["e_machine"]), *sets, has_initialisers)
 

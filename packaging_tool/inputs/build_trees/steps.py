@@ -70,7 +70,9 @@ def step_of(output: Path, target: str, words: list[str], folder: Path) -> LinkSt
 def _static_library(name: str, folders: list[Path]) -> list[Path]:
     """The archive that `-lNAME` finds, unless it finds a shared library first."""
     names = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
-    found = next((one / file for one in folders for file in names if (one / file).exists()), None)
+    found = next(
+        (path / file for path in folders for file in names if (path / file).exists()), None
+    )
     return [normal(found)] if found and found.suffix == ".a" else []
 
 

@@ -48,8 +48,8 @@ class Binder:
         self._indexed: set[Binary] = set()
         self._always_asked: set[Binary] = set()
         self._exporters: dict[str, list[Binary]] = {}
-        self._unbound = functools.cache(_unbound)
-        self._preceded = functools.cache(self._preceded_by)
+        self._bound = functools.cache(self._bind)
+        self._distinct: dict[object, Bindings] = {}
         self.redirected = functools.cache(Bindings.redirected)
 
     def bind(self, file: Binary, scope: Sequence[Binary]) -> Bindings:
@@ -57,9 +57,7 @@ class Binder:
             if len(scope) > _SHORT_SCOPE:
                 scope = list(filter(self._likely_providers(file, scope).__contains__, scope))
             relevant = (other for other in scope if other is file or self.offered(file, other))
-            # From the end, since scopes that differ do so at their start.
-            order = reversed(dict.fromkeys(relevant))
-            return functools.reduce(self._preceded, order, self._unbound(file))
+            return self._bound(file, tuple(dict.fromkeys(relevant)))
 
     def _likely_providers(self, file: Binary, scope: Sequence[Binary]) -> set[Binary]:
         """Found by name, so that a thousand global modules do not each ask all the others."""
@@ -109,25 +107,31 @@ class Binder:
         by_family = repeat(not file.elf.contents or not provider.elf.contents)
         return set(compress(names, map(_accepts, wanted, has.versions(indexes), by_family)))
 
-    def _preceded_by(self, later: Bindings, provider: Binary) -> Bindings:
-        """The bindings once `provider` is searched before all that gave `later`."""
-        file, symbols = later.file, later.file.symbols
-        if provider is file:
-            # A copy relocation looks past the program that holds the copy.
-            first = frozenset[str]().union(*later.foreign.values())
-            first = first.difference(symbols.imports, symbols.copied)
-            shared = common(symbols.interposable, symbols.unique) - symbols.protected
-            foreign, unresolved = {}, later.unresolved
-        else:
-            first = self.offered(file, provider)
-            shared = set(first & provider.symbols.unique) - symbols.copied
-            foreign, unresolved = {provider: first}, _without(later.unresolved, first)
-        for other, names in later.foreign.items():
-            if left := _without(names, first):
-                foreign[other] = left
-        unique = {name: owner for name, owner in later.unique.items() if name not in first}
-        unique |= dict.fromkeys(() if self.musl else shared, provider)
-        return Bindings(file, foreign, unresolved, unique)
+    def _bind(self, file: Binary, scope: tuple[Binary, ...]) -> Bindings:
+        """Scopes that give the same bindings give the same object."""
+        symbols = file.symbols
+        foreign: dict[Binary, frozenset[str]] = {}
+        unique: dict[str, Binary] = {}
+        taken: set[str] = set()
+        still_open: set[str] | None = None  # once the file itself has been searched
+        for provider in scope:
+            if provider is file:
+                own = common(symbols.interposable, symbols.unique) - symbols.protected - taken
+                unique |= dict.fromkeys(own, file)
+                # A copy relocation looks past the program that holds the copy.
+                still_open = {*symbols.imports, *symbols.copied}
+                continue
+            offered = self.offered(file, provider)
+            names = (offered if still_open is None else offered & still_open) - taken
+            if names:
+                foreign[provider] = offered if len(names) == len(offered) else names  # saves memory
+                unique |= dict.fromkeys(
+                    (names & provider.symbols.unique) - symbols.copied, provider
+                )
+                taken |= names
+        unresolved = frozenset(symbols.imports.keys() - taken)
+        bindings = Bindings(file, foreign, unresolved, {} if self.musl else unique)
+        return self._distinct.setdefault((file, *foreign.items()), bindings)
 
 
 def _version_alike(file: Binary, provider: Binary) -> bool:
@@ -137,14 +141,6 @@ def _version_alike(file: Binary, provider: Binary) -> bool:
     if file.symbols.copied or provider.symbols.copied or provider.symbols.other_versions:
         return False
     return len(file.elf.defined_versions | provider.elf.defined_versions) == 1
-
-
-def _unbound(file: Binary) -> Bindings:
-    return Bindings(file, {}, frozenset(file.symbols.imports), {})
-
-
-def _without(names: frozenset[str], taken: frozenset[str]) -> frozenset[str]:
-    return names if names.isdisjoint(taken) else names - taken
 
 
 @functools.lru_cache(maxsize=1 << 12)

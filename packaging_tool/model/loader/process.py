@@ -75,7 +75,7 @@ class Process:
 
     def dependencies(self, file: Binary) -> list[Binary]:
         """The file and all that it needs, in the order in which they are searched."""
-        return _breadth_first([file], lambda one, _: self.objects[one].needs)
+        return _breadth_first([file], lambda file, _: self.objects[file].needs)
 
     def open(self, root: Binary, mode: Mode, preloads: Sequence[Binary] = ()) -> list[LoadedObject]:
         """`dlopen`, or with `Mode.GLOBAL` in an empty process, a program's start.

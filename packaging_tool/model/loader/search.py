@@ -85,9 +85,9 @@ class Search:
     @functools.cached_property
     def _shipped(self) -> dict[str, Binary]:
         """The wheels' libraries, by their names before auditwheel added a hash."""
-        files = [one for one in self._environment.binaries if one.source.wheel]
-        own = (one for one in reversed(files) if one.role is Role.MAIN)
-        return {without_hashes(one.elf.soname or one.file_name): one for one in own}
+        files = [file for file in self._environment.binaries if file.source.wheel]
+        own = (file for file in reversed(files) if file.role is Role.MAIN)
+        return {without_hashes(file.elf.soname or file.file_name): file for file in own}
 
     def on_this_machine(self, name: str, user: Binary) -> Binary | None:
         """The real file behind a library that is otherwise known from data."""

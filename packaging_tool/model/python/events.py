@@ -60,7 +60,7 @@ Conditions = tuple[Uncertainty, ...]
 
 
 def least_likely(uncertainties: Iterable[Uncertainty | None]) -> Uncertainty | None:
-    return max(filter(None, uncertainties), key=lambda one: one.certainty, default=None)
+    return max(filter(None, uncertainties), key=lambda doubt: doubt.certainty, default=None)
 
 
 def certainty_of(uncertainty: Uncertainty | None) -> Certainty:

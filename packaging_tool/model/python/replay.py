@@ -139,7 +139,7 @@ class Replay:
         if not is_followed and self._state.setting.conditions:
             self._parsed_on_a_doubt += 1
             if self._parsed_on_a_doubt > limits.PYTHON_DOUBTFUL_MODULES:
-                own = (one for one in self._index.extensions if top_of(one) == top_of(key))
+                own = (module for module in self._index.extensions if top_of(module) == top_of(key))
                 return self._imports(sorted(own), self._index.sources[key]), conditions
         if key in self._index.extensions:  # compiled from this source, as a rule
             conditions += (Uncertainty(Reason.NOT_READ, self._index.extensions[key]),)
@@ -191,8 +191,8 @@ class Replay:
             return
         # Flags are lowered only by code that surely runs if the code that raised them did.
         known = {condition.identity for condition in old.conditions}
-        if old.mode & ~new.mode and any(one.identity not in known for one in conditions):
-            doubt = least_likely(one for one in conditions if one.identity not in known)
+        if old.mode & ~new.mode and any(doubt.identity not in known for doubt in conditions):
+            doubt = least_likely(doubt for doubt in conditions if doubt.identity not in known)
             if doubt and not doubt.variable:
                 state.setting = old._replace(conditions=(*old.conditions, doubt))
             return
@@ -201,22 +201,25 @@ class Replay:
 
     def _setting(self, choice: FlagChoice, site: str, conditions: Conditions) -> Setting:
         usual = [self._evaluate(flags, site, conditions) for flags in choice.usual]
-        mildest = min(usual, key=lambda one: one.mode)
+        mildest = min(usual, key=lambda option: option.mode)
         doubt = Uncertainty(Reason.UNKNOWN_MODE, site)
-        if any(one.is_unknown or one.mode != mildest.mode for one in usual):
+        if any(option.is_unknown or option.mode != mildest.mode for option in usual):
             if not self._happens((doubt,)):
-                is_unknown = any(one.is_unknown for one in usual)
-                mode = min(one.mode & ~Mode.GLOBAL if one.is_unknown else one.mode for one in usual)
+                is_unknown = any(option.is_unknown for option in usual)
+                mode = min(
+                    option.mode & ~Mode.GLOBAL if option.is_unknown else option.mode
+                    for option in usual
+                )
                 return Setting(mode, site, conditions, is_unknown)
             return self._worst(usual, doubt)
         unusual = [self._evaluate(flags, site, conditions) for flags in choice.unusual]
         doubt = Uncertainty(Reason.VARIABLE, site, choice.variable)
-        if any(one.mode & ~mildest.mode for one in unusual) and self._happens((doubt,)):
+        if any(option.mode & ~mildest.mode for option in unusual) and self._happens((doubt,)):
             return self._worst(unusual, doubt)
         return mildest
 
     def _worst(self, options: list[Setting], doubt: Uncertainty) -> Setting:
-        worst = max(options, key=lambda one: one.mode & ~Mode.DEEPBIND)
+        worst = max(options, key=lambda option: option.mode & ~Mode.DEEPBIND)
         mode = worst.mode & ~Mode.DEEPBIND
         return worst._replace(mode=mode, conditions=(*worst.conditions, doubt))
 

@@ -52,7 +52,9 @@ class _Explorer:
 
     def _from_start(self, actions: list[Action], assumes: Certainty = Certainty.SURE) -> Scenario:
         every = (*self._simulator.start_up(), *actions)
-        return self._follow(self._simulator.start, (one._replace(assumes=assumes) for one in every))
+        return self._follow(
+            self._simulator.start, (action._replace(assumes=assumes) for action in every)
+        )
 
     def import_each(self) -> list[Scenario]:
         """Returns where the sure course of each import ends."""
@@ -97,13 +99,15 @@ class _Explorer:
         """Libraries that no code of the inputs loads are tried after their package's import."""
         sure = [scenario for scenario in self._found if not scenario.uncertainty]
         imports: dict[tuple[str, str], Scenario] = {}
-        for scenario in sorted((one for one in sure if one.python), key=lambda one: one.rank):
-            for one in scenario.fresh:
-                if one.file.is_given:
+        for scenario in sorted(
+            (scenario for scenario in sure if scenario.python), key=lambda scenario: scenario.rank
+        ):
+            for other_loaded in scenario.fresh:
+                if other_loaded.file.is_given:
                     imports.setdefault(
-                        (top_of(scenario.actions[-1].key), one.file.elf.soname), scenario
+                        (top_of(scenario.actions[-1].key), other_loaded.file.elf.soname), scenario
                     )
-        loaded = {one.file for scenario in sure for one in scenario.fresh}
+        loaded = {loaded.file for scenario in sure for loaded in scenario.fresh}
         loaded.update(self._simulator.search.passed_over)
         files = [file for file in self._files if not file.elf.is_program and file not in loaded]
         needed = {name for file in files for name in file.elf.needed}

@@ -13,7 +13,9 @@ def interfaces_of(file: Binary) -> list[PluginInterface]:
     """Those whose entry point the file exports."""
     if file.elf.is_program:
         return []
-    return [one for one in plugin_interfaces() if one.entry in file.symbols.exports]
+    return [
+        interface for interface in plugin_interfaces() if interface.entry in file.symbols.exports
+    ]
 
 
 def takes(started: Scenario, interface: PluginInterface) -> bool:

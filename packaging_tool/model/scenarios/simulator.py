@@ -114,7 +114,7 @@ class Simulator:
 
     def import_actions(self, key: str) -> list[Action]:
         index = self.plan.index
-        return [Action(Import(index.name(one)), one) for one in index.lineage(key)]
+        return [Action(Import(index.name(module)), module) for module in index.lineage(key)]
 
     def follow(
         self,

@@ -26,7 +26,7 @@ class Scenarios:
         self.environment, self.binder = simulator.environment, simulator.binder
         self.plan, self.search = simulator.plan, simulator.search
         # Surest and shortest first, so that a clash is told by its simplest cause.
-        self.all = tuple(sorted(dict.fromkeys(scenarios), key=lambda one: one.rank))
+        self.all = tuple(sorted(dict.fromkeys(scenarios), key=lambda scenario: scenario.rank))
         self._routes = functools.cache(self._group_routes)
         self._loading: dict[Binary, list[Scenario]] = {}
         self._exposing: dict[Binary, list[Scenario]] = {}
@@ -87,19 +87,19 @@ class Scenarios:
                 groups.setdefault((route.program, route.certainty, flags, state), []).append(route)
         return list(groups.values())
 
-    def either_order(self, one: Binary, other: Binary) -> Iterator[Scenario]:
-        return itertools.chain(self.together(one, other), self.together(other, one))
+    def either_order(self, first: Binary, other: Binary) -> Iterator[Scenario]:
+        return itertools.chain(self.together(first, other), self.together(other, first))
 
-    def one_import_with(self, one: Binary, other: Binary) -> Scenario | None:
+    def one_import_with(self, first: Binary, other: Binary) -> Scenario | None:
         """A process in which a single step, and no choice of the user's, loads both files."""
         if self.is_fixed:
-            return next(self.together(one, other), None)
+            return next(self.together(first, other), None)
         index, simulator = self.plan.index, self._following_all
-        keys = {key for file in (one, other) for key in index.lineage(file.location)[:-1]}
-        keys.update(index.importers_of(one.location, other.location))
+        keys = {key for file in (first, other) for key in index.lineage(file.location)[:-1]}
+        keys.update(index.importers_of(first.location, other.location))
         for key in sorted(keys, key=lambda key: (key.count("/"), key)):
             scenario = simulator.follow(simulator.start, simulator.import_actions(key))
-            if scenario.has((one, other)):
+            if scenario.has((first, other)):
                 return scenario
         return None
 

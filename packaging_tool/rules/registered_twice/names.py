@@ -71,7 +71,7 @@ def _registered(knowledge: Knowledge, library: Library, files: list[Binary]) -> 
         if code := knowledge.startup(file):
             found[file] = code.registrations(library.registry)
     if code := knowledge.startup(largest):
-        names = frozenset(one.name for some in found.values() for one in some or ())
+        names = frozenset(entry.name for some in found.values() for entry in some or ())
         found[largest] = code.registered_among(library.registry, names)
     return found
 
@@ -202,9 +202,11 @@ def _colliding_names(
 
     # If both libraries register foo.proto, report foo.proto, and not each message in it.
     repeated = [
-        one for one in sides[1].values() if one.name in sides[0] and one.part_of not in sides[0]
+        entry
+        for entry in sides[1].values()
+        if entry.name in sides[0] and entry.part_of not in sides[0]
     ]
-    names = [one.name for one in repeated if not happens_once(sides[0][one.name], one)]
+    names = [entry.name for entry in repeated if not happens_once(sides[0][entry.name], entry)]
     if registry.lazy_names and {first, second} <= _lazy_creators(context, scenario, library):
         at_load = [name for name in names if not sides[1][name].through]
         names = [*at_load, *registry.lazy_names, *names]

@@ -79,8 +79,8 @@ def call(frame: Frame, callee: Value, given: Arguments) -> Value:
         case Either():
             doubt = frame.uncertain() if len(callee.usual) > 1 else None
             rare = Uncertainty(Reason.VARIABLE, frame.site, callee.variable)
-            ways = [Way(partial(call, frame, one, given), doubt) for one in callee.usual]
-            ways += [Way(partial(call, frame, one, given), rare) for one in callee.unusual]
+            ways = [Way(partial(call, frame, value, given), doubt) for value in callee.usual]
+            ways += [Way(partial(call, frame, value, given), rare) for value in callee.unusual]
             return frame.fork(ways)
     return externals.call_unknown(frame, given)
 
@@ -113,7 +113,7 @@ def _instantiate(frame: Frame, kind: Class, given: Arguments) -> Value:
                     instance.names[name] = either([default, UNKNOWN])
     else:
         call(frame, initialiser, given)
-    if any(isinstance(one, Class) and "__new__" in one.names for one in ancestors):
+    if any(isinstance(value, Class) and "__new__" in value.names for value in ancestors):
         return either([instance, UNKNOWN])
     return instance
 

@@ -126,8 +126,8 @@ def open_library(frame: Frame, name: Value, mode: Value = 0) -> Value:
                 if option is not None and is_known(option):
                     _open_one(frame, option, mode)
     if results and not any(results):
-        is_absent = all(text_of(one).startswith(SITE) and is_known(one) for one in usual)
-        if is_absent or all(text_of(one).endswith((".dylib", ".dll")) for one in usual):
+        is_absent = all(text_of(value).startswith(SITE) and is_known(value) for value in usual)
+        if is_absent or all(text_of(value).endswith((".dylib", ".dll")) for value in usual):
             frame.fail("OSError")
         frame.may_fail("OSError")
     return Instance(is_open=True)

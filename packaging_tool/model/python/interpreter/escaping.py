@@ -43,7 +43,7 @@ def escape(frame: Frame, *values: Value) -> None:
                 pending += value.values
                 if value.is_mutable and not value.is_open:
                     doubt = frame.uncertain()
-                    value.members = [Item(one, why or doubt) for one, why in value.members]
+                    value.members = [Item(option, why or doubt) for option, why in value.members]
                     value.is_open = True
             case Table() | Instance():
                 # The functions among a module's variables are reached by name, if at all.
@@ -69,23 +69,26 @@ def escape(frame: Frame, *values: Value) -> None:
             case Generator():
                 _possibly(frame, partial(iterate, frame, value))
             case Function() | Partial() | External():
-                _escape_callable(frame, value)
+                function: Value = value
+                while isinstance(function, Partial):
+                    pending += function.arguments.values
+                    function = function.function
+                if isinstance(function, Function | External):
+                    _escape_callable(frame, value, function)
+                else:
+                    pending.append(function)
 
 
-def _escape_callable(frame: Frame, value: Function | Partial | External) -> None:
-    function: Value = value
-    while isinstance(function, Partial):
-        escape(frame, *function.arguments.values)
-        function = function.function
-    if isinstance(function, Function):
-        if not function.has_escaped and _is_worth_trying(frame, function):
-            function.has_escaped = True
+def _escape_callable(frame: Frame, value: Value, function: Function | External) -> None:
+    """`value` is the function itself, or has some of its arguments bound."""
+    if isinstance(function, External):
+        if stdlib.may_load(function.name):
             _possibly(frame, partial(frame.call, value, ANY_ARGUMENTS))
-        lose_track(frame, function)
-    elif isinstance(function, External) and stdlib.may_load(function.name):
+        return
+    if not function.has_escaped and _is_worth_trying(frame, function):
+        function.has_escaped = True
         _possibly(frame, partial(frame.call, value, ANY_ARGUMENTS))
-    elif function is not value:
-        escape(frame, function)
+    lose_track(frame, function)
 
 
 def _is_worth_trying(frame: Frame, function: Function) -> bool:
@@ -114,7 +117,10 @@ def iterate(frame: Frame, value: Value) -> list[Item]:
         case Either():
             doubt = frame.uncertain() if len(value.usual) > 1 else None
             rare = Uncertainty(Reason.VARIABLE, frame.site, value.variable)
-            options = [*((one, doubt) for one in value.usual), *((x, rare) for x in value.unusual)]
+            options = [
+                *((option, doubt) for option in value.usual),
+                *((x, rare) for x in value.unusual),
+            ]
             items = [
                 Item(item.value, least_likely([why, item.uncertainty]))
                 for option, why in options

@@ -76,7 +76,7 @@ def evaluate(frame: Frame, node: ast.expr | None) -> Value:
             return branch(frame, node.test, yes, no)
         case ast.Subscript(slice=ast.Slice() as part):
             nodes = node.value, part.lower, part.upper, part.step
-            return frame.attempt(operators.part, *(evaluate(frame, one) for one in nodes))
+            return frame.attempt(operators.part, *(evaluate(frame, node) for node in nodes))
         case ast.Subscript():
             owner, key = evaluate(frame, node.value), evaluate(frame, node.slice)
             return frame.attempt(partial(objects.subscript, frame), owner, key)
@@ -119,7 +119,7 @@ def not_modelled(frame: Frame, node: ast.AST) -> Value:
 def binary(frame: Frame, kind: ast.operator, left: Value, right: Value) -> Value:
     result = frame.attempt(partial(operators.binary, type(kind)), left, right)
     if result is UNKNOWN:
-        escape(frame, *(one for one in (left, right) if isinstance(one, Table | Items)))
+        escape(frame, *(value for value in (left, right) if isinstance(value, Table | Items)))
         frame.unknown()
     return result
 
@@ -154,7 +154,7 @@ def arguments(
         if keyword.arg:
             named[keyword.arg] = value
         elif isinstance(value, Table):
-            named |= {str(key): one for key, one in value.names.items()}
+            named |= {str(key): option for key, option in value.names.items()}
             has_more_keywords |= value.is_open
         else:
             has_more_keywords = True
@@ -204,7 +204,7 @@ def _short_circuit(frame: Frame, nodes: Sequence[ast.expr], stops_on: bool) -> V
         if not stops_on:
             return first if truth(first) is False else False
         something = Instance(is_open=True)
-        return lift(lambda one: one if truth(one) is True else something, first)
+        return lift(lambda option: option if truth(option) is True else something, first)
 
     goes_on = partial(_short_circuit, frame, nodes[1:], stops_on)
     outcomes = frame.outcomes(first)
@@ -255,7 +255,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
             owner = evaluate(frame, target.value)
             objects.set_attribute(frame, owner, target.attr, value)
         case ast.Subscript():
-            owner, key = (evaluate(frame, one) for one in (target.value, target.slice))
+            owner, key = (evaluate(frame, node) for node in (target.value, target.slice))
             objects.set_item(frame, owner, key, value)
 
 

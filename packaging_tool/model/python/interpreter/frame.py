@@ -294,8 +294,10 @@ class Frame(ABC):
             self.run.exits.append(exit)
 
     def _merge(self, ways: list[tuple[Uncertainty | None, list[Write]]]) -> None:
-        tables = [{(id(one.names), one.key): one for one in writes} for _, writes in ways]
-        for place, (names, key, _, _) in {k: v for one in tables for k, v in one.items()}.items():
+        tables = [{(id(value.names), value.key): value for value in writes} for _, writes in ways]
+        for place, (names, key, _, _) in {
+            k: v for value in tables for k, v in value.items()
+        }.items():
             values = [
                 (table[place].value if place in table else names[key], uncertainty)
                 for (uncertainty, _), table in zip(ways, tables, strict=True)

@@ -4,11 +4,13 @@ Each is tried with any arguments. Unless all of its callers were followed, what 
 stays possible from its definition on.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from packaging_tool.base import limits
+from packaging_tool.base.file_names import library_stem
 from packaging_tool.model.python.events import (
     Event,
     OpenLibrary,
@@ -20,6 +22,7 @@ from packaging_tool.model.python.events import (
     least_likely,
 )
 from packaging_tool.model.python.source.inventory import LOADER_WORDS, Helper
+from packaging_tool.model.python.source.modules import ModuleIndex
 
 from . import calls, objects
 from .bodies import drained
@@ -46,24 +49,37 @@ from .values import (
 def follow_helpers(program: Program) -> None:
     """Try each function that may reach the loader, and then those that mention such a one."""
     index = program.index
-    leads = {key: set(LOADER_WORDS) for key in program.inventory.modules}
+    leads = {key: set[str]() for key in program.inventory.modules}
     for hop in range(limits.PYTHON_HELPER_HOPS + 1):
         helpers: list[Helper] = []
+        telling: set[str] = set()  # the helpers that do something known, whatever they are given
         for key, words in leads.items():
-            for name, functions in _helpers_in(program, key, words).items():
+            for name, functions in _helpers_in(program, key, words | LOADER_WORDS).items():
                 is_global = not functions or any(map(_chooses_a_mode, functions))
-                if is_global or (not hop and index.has_unneeded_library(index.root_of(key))):
+                if is_global or (not hop and index.unneeded_libraries(index.root_of(key))):
                     helpers.append(Helper(key, name, is_global))
-        leads = program.inventory.callers(helpers, anywhere=not hop)
-        if hop == limits.PYTHON_HELPER_HOPS:
-            program.unresolved_names.update(*leads.values())  # so their calls stay possible
-        else:
-            program.loader_modules.update(leads)
-            program.words.update(*leads.values())
+                if is_global or any(map(_opens_an_input, functions)):
+                    telling.add(name)
+        leads = {}
+        for key, names in program.inventory.callers(helpers, anywhere=not hop).items():
+            matters = not telling.isdisjoint(names) or _names_a_library(index, key)
+            if matters and hop < limits.PYTHON_HELPER_HOPS:
+                leads[key] = names
+            else:
+                program.unresolved_names |= names  # so those helpers' loads stay possible
+        program.loader_modules.update(leads)
+        program.words.update(*leads.values())
+
+
+def _names_a_library(index: ModuleIndex, key: str) -> bool:
+    """Whether the module could tell a helper which of its package's libraries to load."""
+    names = (file.file_name for file in index.unneeded_libraries(index.root_of(key)))
+    stems = (library_stem(name).removeprefix("lib") for name in names)
+    return any(os.fsencode(word) in index.text(key) for word in ("*.so", *stems))
 
 
 def _helpers_in(program: Program, key: str, known: set[str]) -> dict[str, list[Function]]:
-    """The new names through which others reach the loader in this module."""
+    """The module's new names that lead to the loader, each with the functions that call it."""
     for parent in filter(program.is_of_interest, program.index.lineage(key)[:-1]):
         program.scope(parent)
     scope = program.scope(key)
@@ -86,10 +102,13 @@ def _helpers_in(program: Program, key: str, known: set[str]) -> dict[str, list[F
                 # It calls only helpers that load locally, whose own events stand for this call.
                 program.unresolved_names |= words & function.words
                 function.possible_events = []
-            elif not _try_with_any_arguments(program, function):
+                reached = {last for word in function.words for last in helpers.get(word, ())}
+            elif _try_with_any_arguments(program, function) and _matters(function):
+                reached = {function}
+            else:
                 continue
             for name in _names_for(function):
-                helpers.setdefault(name, []).append(function)
+                helpers.setdefault(name, []).extend(reached)
                 words.add(name)
                 if _chooses_a_mode(function):
                     choosing.add(name)
@@ -160,7 +179,7 @@ def _try_with_any_arguments(program: Program, function: Function) -> bool:
     else:  # what it imports is no different for that, and is tried by itself
         opens = (event for event in run.events if isinstance(event, OpenLibrary | OpenUnknown))
         distinct: dict[Event, Event] = {}
-        for event in sorted(opens, key=lambda one: certainty_of(least_likely(one.conditions))):
+        for event in sorted(opens, key=lambda event: certainty_of(least_likely(event.conditions))):
             distinct.setdefault(event._replace(conditions=()), event)
         function.possible_events = list(distinct.values())
     return bool(function.possible_events)
@@ -173,6 +192,18 @@ def _names_for(function: Function) -> set[str]:
         return {owner.name}
     is_reachable = function.scope.parent is None or owner
     return {function.name} if function.name and is_reachable else set()
+
+
+def _matters(function: Function) -> bool:
+    """Who calls a function is of no interest if it only loads outside libraries, and locally."""
+    events = function.possible_events or ()
+    is_outside = all(isinstance(event, OpenLibrary) and event.by_name for event in events)
+    return not is_outside or _chooses_a_mode(function)
+
+
+def _opens_an_input(function: Function) -> bool:
+    events = function.possible_events or ()
+    return any(isinstance(event, OpenLibrary) and not event.by_name for event in events)
 
 
 def _chooses_a_mode(function: Function) -> bool:

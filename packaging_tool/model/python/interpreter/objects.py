@@ -112,7 +112,7 @@ def _by_name_alone(frame: Frame, name: str) -> Value:
 def attribute(frame: Frame, owner: Value, name: str) -> Value:
     match owner:
         case Either():
-            return lift(lambda one: attribute(frame, one, name), owner)
+            return lift(lambda option: attribute(frame, option, name), owner)
         case External():
             return _external_attribute(frame, owner, name)
         case Module():
@@ -223,7 +223,7 @@ def _class_attribute(frame: Frame, owner: Instance | Class | Super, name: str) -
         if isinstance(current, Class) and name in current.names:
             value = resolved(frame, current.names[name])
             value = _as_others_may_leave_it(frame, frame.scope.key, name, value)
-            return lift(lambda one: _bound(frame, one, subject, kind), value)
+            return lift(lambda option: _bound(frame, option, subject, kind), value)
         if isinstance(current, Class):
             fallback = fallback or current.names.get("__getattr__")
         elif name == "__init__" and is_loader(current):
@@ -259,7 +259,7 @@ def names_of(frame: Frame, owner: Value) -> Table | None:
 
 def set_attribute(frame: Frame, owner: Value, name: Value, value: Value) -> None:
     if isinstance(owner, Either):
-        lift(lambda one: set_item(frame, names_of(frame, one), name, value, True), owner)
+        lift(lambda option: set_item(frame, names_of(frame, option), name, value, True), owner)
     else:
         set_item(frame, names_of(frame, owner), name, value)
 
@@ -319,7 +319,7 @@ def variable(frame: Frame, name: Value, default: Value = None) -> Value:
 
 
 def collection_method(frame: Frame, owner: Items | Table, name: str, given: Arguments) -> Value:
-    uncertainty = max(frame.run.conditions, key=lambda one: one.certainty, default=None)
+    uncertainty = max(frame.run.conditions, key=lambda doubt: doubt.certainty, default=None)
     first, second = given.get(0), given.get(1)
     match owner, name:
         case Items(), "append" | "add":

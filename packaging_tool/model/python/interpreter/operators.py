@@ -66,7 +66,8 @@ def binary(kind: type, left: Value, right: Value) -> Value:
         return text_of(left) + text_of(right)
     if kind is ast.Add and (isinstance(left, Items) or isinstance(right, Items)):
         sides = [
-            one if isinstance(one, Items) else Items([], is_open=True) for one in (left, right)
+            value if isinstance(value, Items) else Items([], is_open=True)
+            for value in (left, right)
         ]
         is_open = any(side.is_open for side in sides)
         return Items(sides[0].members + sides[1].members, sides[0].is_mutable, is_open)
@@ -106,11 +107,11 @@ def compare(kind: type, left: Value, right: Value) -> Value:
 
 
 def _compare_sequences(kind: type, left: list[Value], right: list[Value]) -> Value:
-    for one, other in zip(left, right, strict=False):
-        if not is_known(one) or not is_known(other):
+    for value, other in zip(left, right, strict=False):
+        if not is_known(value) or not is_known(other):
             return UNKNOWN
-        if one != other:
-            return _ORDERS[kind](one, other)
+        if value != other:
+            return _ORDERS[kind](value, other)
     return _ORDERS[kind](len(left), len(right))
 
 
@@ -131,7 +132,7 @@ def element(items: Items, position: Value) -> Value:
         return items.values[position]
     if position == 0 and not items.is_open:  # the first of those that are there
         members = items.members
-        last = next((n for n, one in enumerate(members) if not one.uncertainty), len(members))
+        last = next((n for n, value in enumerate(members) if not value.uncertainty), len(members))
         return either(items.values[: last + 1])
     return either([*items.values, *([UNKNOWN] if items.is_open or not items.members else [])])
 
@@ -172,17 +173,17 @@ def string_method(text: str, name: str, *arguments: Value) -> Value:
         if not isinstance(parts, Items) or not parts.is_exact:
             return UNKNOWN
         texts = list(map(text_of, parts.values))
-        is_short = sum(len(one) + len(text) for one in texts) <= limits.PYTHON_ITEMS
+        is_short = sum(len(piece) + len(text) for piece in texts) <= limits.PYTHON_ITEMS
         return text.join(texts) if is_short else UNKNOWN
     if name in ("encode", "decode"):
         return text
-    groups = [one.values if isinstance(one, Items) else [one] for one in arguments]
+    groups = [value.values if isinstance(value, Items) else [value] for value in arguments]
     values = [value for group in groups for value in group]
     if name not in _STRING_METHODS or not all(map(is_known, values)):
         return UNKNOWN
     if name == "replace" and len(text) * len(text_of(values[-1])) > limits.PYTHON_ITEMS << 4:
         return UNKNOWN
-    plain = (tuple(one.values) if isinstance(one, Items) else one for one in arguments)
+    plain = (tuple(value.values) if isinstance(value, Items) else value for value in arguments)
     result: str | int | list[str] | tuple[str, ...] = getattr(text, name)(*plain)
     if isinstance(result, list | tuple):
         return items_of(result)

@@ -21,7 +21,7 @@ from packaging_tool.model.python.source.inventory import (
     Inventory,
     may_choose_a_mode,
 )
-from packaging_tool.model.python.source.modules import ModuleIndex, parent_of
+from packaging_tool.model.python.source.modules import ModuleIndex, parent_of, top_of
 from packaging_tool.model.python.source.slicing import bearing_on
 from packaging_tool.model.python.source.syntax import Syntax, UnreadableError
 
@@ -40,6 +40,7 @@ from .values import (
 )
 
 TOO_LONG = "is too long or too deeply nested to be followed to its end"
+_SETTING_CONSTANTS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.If, ast.Try)
 GIVING_UP = (OutOfStepsError, RecursionError, UnreadableError, MemoryError)
 
 
@@ -87,7 +88,7 @@ class Program:
     def events(self, key: str) -> list[Event]:
         self.scope(key)
         events = list(self._modules[key].events)
-        for function in sorted(self.defined.get(key, ()), key=lambda one: -one.position):
+        for function in sorted(self.defined.get(key, ()), key=lambda function: -function.position):
             if function.possible_events and not self._is_accounted_for(function):
                 events[function.position : function.position] = function.possible_events
         return events
@@ -193,9 +194,16 @@ class Program:
         found: set[ast.stmt] = {node for node in guards if "import" in syntax.text_of(node)}
         if self.is_of_interest(key):
             return found | bearing_on(syntax, self.words)
-        if self._nesting == 2:  # a module of interest has asked for one of its values
-            return set(body)
-        return found if self._nesting == 1 else set()
+        # Another module is wanted for its constants, or for what it does with a module of interest.
+        loaders = self._loader_names(top_of(key))
+        found |= bearing_on(syntax, loaders) if self._nesting == 1 and loaders else set()
+        if self._nesting == 2:
+            found |= {node for node in body if isinstance(node, _SETTING_CONSTANTS)}
+        return found
+
+    def _loader_names(self, package: str) -> set[str]:
+        keys = (key for key in self.inventory.modules if parent_of(key) and top_of(key) == package)
+        return {key.rpartition("/")[2] for key in keys}
 
     def _why_unreadable(self, key: str) -> str:
         if self.index.source(key).is_too_large:

@@ -76,7 +76,7 @@ def _execute(frame: Frame, node: ast.stmt) -> None:
         case ast.While():
             _while(frame, node)
         case ast.Try() | ast.TryStar():
-            handlers = [(_exception_names(one.type), one.body) for one in node.handlers]
+            handlers = [(_exception_names(handler.type), handler.body) for handler in node.handlers]
             body = partial(_try, frame, partial(execute, frame, node.body), handlers, node.orelse)
             frame.finish(body, partial(execute, frame, node.finalbody))
         case ast.With() | ast.AsyncWith():
@@ -120,7 +120,7 @@ def _update(frame: Frame, node: ast.AugAssign, old: Value, operand: Value) -> No
 
 def _class(frame: Frame, node: ast.ClassDef) -> Class:
     given = expressions.arguments(frame, node.bases, node.keywords)
-    kind = Class(node.name, [one for base in given.positional for one in options_of(base)])
+    kind = Class(node.name, [value for base in given.positional for value in options_of(base)])
     scope = Scope(frame.scope.key, frame.scope, kind.names, owner=kind)
     execute(replace(frame, scope=scope), node.body)
     escape(frame, *given.keywords.values())

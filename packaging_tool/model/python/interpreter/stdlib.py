@@ -177,7 +177,7 @@ def _copied(value: Value = None) -> Items:
 
 def _sorted(value: Value) -> Items:
     items = _copied(value)
-    if all(isinstance(one, str | PurePosixPath) for one in items.values):
+    if all(isinstance(value, str | PurePosixPath) for value in items.values):
         items.members.sort(key=lambda member: text_of(member.value))
     return items
 

@@ -299,7 +299,7 @@ def _distinct(values: Iterable[Value]) -> list[Value]:
     options = list(dict.fromkeys(values))
     if len(options) <= limits.PYTHON_OPTIONS:
         return options
-    code = (one for one in options if not isinstance(one, Data | Unknown))
+    code = (value for value in options if not isinstance(value, Data | Unknown))
     return [UNKNOWN, *itertools.islice(code, 4 * limits.PYTHON_OPTIONS)]
 
 

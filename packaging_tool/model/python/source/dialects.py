@@ -45,7 +45,7 @@ def _replacement(node: tree_sitter.Node, old: bytes, source: bytes) -> bytes | N
     parent = node.parent.type if node.parent else ""
 
     def call(name: bytes, arguments: list[tree_sitter.Node]) -> bytes:
-        parts = (_rewritten(one, source) for one in arguments if one.type != "comment")
+        parts = (_rewritten(child, source) for child in arguments if child.type != "comment")
         return name + b"(" + b", ".join(parts) + b")"
 
     match node.type:
@@ -69,7 +69,7 @@ def _replacement(node: tree_sitter.Node, old: bytes, source: bytes) -> bytes | N
         case "integer":
             return re.sub(rb"^0(?=\d*[1-9])", b"0o", old.rstrip(b"lL"))
         case "concatenated_string":
-            return b"(" + b" + ".join(call(b"", [one]) for one in _strings(node)) + b")"
+            return b"(" + b" + ".join(call(b"", [child]) for child in _strings(node)) + b")"
         case "string":
             return _string(node, old, source)
         case "identifier" | "<>":

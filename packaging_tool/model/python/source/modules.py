@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from packaging_tool.inputs.environments import Environment
-from packaging_tool.inputs.model import SITE, Source
+from packaging_tool.inputs.model import SITE, Binary, Source
 
 # Stands for any part of a path that cannot be worked out.
 WILDCARD = "\ufff0"
@@ -62,7 +62,7 @@ class ModuleIndex:
         for key in self.startup_files:
             self._roots += self._added_folders(key)
         self.own_files = functools.cache(self._own_files)
-        self.has_unneeded_library = functools.cache(self._has_unneeded_library)
+        self.unneeded_libraries = functools.cache(self._unneeded_libraries)
         self.lineage = functools.cache(self._lineage)
 
     def __contains__(self, key: str) -> bool:
@@ -140,12 +140,12 @@ class ModuleIndex:
         own = (key for key in self.sources if top_of(key) == top_of(locations[0]))
         return [key for key in own if all(stem in self.text(key) for stem in stems)]
 
-    def _has_unneeded_library(self, package: str) -> bool:
-        """Whether the package has a library that only an explicit load can bring in."""
+    def _unneeded_libraries(self, package: str) -> list[Binary]:
+        """The package's libraries that only an explicit load can bring in."""
         files = [self.environment.files[at] for at in self.own_files(package)]
         needed = {name for file in files for name in file.elf.needed}
         libraries = (file for file in files if not file.entry_points)
-        return any(needed.isdisjoint((file.elf.soname, file.file_name)) for file in libraries)
+        return [file for file in libraries if needed.isdisjoint((file.elf.soname, file.file_name))]
 
     def name(self, key: str) -> str:
         return ".".join(part.rpartition("/")[2] for part in self.lineage(key))
