@@ -1,4 +1,4 @@
-"""Time the audit beside its floor and its peers. Prints the tables of docs/performance.md."""
+"""Time the audit beside its floor and its peers. Prints the table of `performance.md`."""
 
 import argparse
 import functools

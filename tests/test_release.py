@@ -97,7 +97,7 @@ def test_an_isolated_build_with_the_tool_from_git_and_through_the_sdist(checkout
 
 
 def test_workflows_and_the_action_are_valid_and_safe(checkout):
-    pages = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    pages = "".join(path.read_text() for path in (ROOT / "docs").rglob("*.md"))
     examples = re.findall(r"```yaml\n(name: .*?)```", pages, re.DOTALL)
     assert examples
     for number, text in enumerate(examples):

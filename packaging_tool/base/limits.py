@@ -1,21 +1,19 @@
 """Every limit of the tool. `docs/reference/limits.md` states each, and a test holds it to that."""
 
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-
 # Refusals. Past one of these, the command stops with an error that names it.
-FILE_BYTES = 16 * GIB
+FILE_BYTES = 16 << 30
 WHEEL_MEMBERS = 1_000_000
 INSTALLATIONS = 256
-SETTINGS_BYTES = 16 * MIB
-OBJECT_BYTES = 2 * GIB
-BUILD_FILE_BYTES = 512 * MIB
+SETTINGS_BYTES = 16 << 20
+OBJECT_BYTES = 2 << 30
+BUILD_FILE_BYTES = 512 << 20
 NINJA_FILES = 10_000
 RESPONSE_FILE_DEPTH = 8
 DYNAMIC_ENTRIES = 65_536
 REPAIR_ROUNDS = 6
 
 # Searches. Past one of these, the answer is "unknown", and a verdict that rests on it says so.
-SOURCE_BYTES = 64 * MIB
+SOURCE_BYTES = 64 << 20
 WHEEL_HEADERS = 5_000
 PYTHON_STEPS = 100_000
 PYTHON_STATEMENT_STEPS = 3_000
@@ -28,10 +26,10 @@ PYTHON_OPTIONS = 16
 PYTHON_COMBINATIONS = 128
 PYTHON_DOUBTFUL_MODULES = 12
 CODE_DEPTH = 8
-CODE_BYTES = 1 * MIB
+CODE_BYTES = 1 << 20
 TRACED_CALLS = 50_000
 CLIMBED_FUNCTIONS = 40
-WHOLE_COMPILER_BYTES = 128 * MIB
+WHOLE_COMPILER_BYTES = 128 << 20
 SEARCHED_FOLDERS = 20_000
 
 # Display. These shorten what is shown, and change no verdict.

@@ -17,7 +17,7 @@ from .names import HashedNames, Names, ReadNames, common
 from .relocations import Relocations
 
 LOCAL, GLOBAL, WEAK, UNIQUE = 0, 1, 2, 10
-NOTYPE, OBJECT, FUNCTION, COMMON, TLS, IFUNC = 0, 1, 2, 5, 6, 10
+OBJECT, FUNCTION, COMMON, TLS = 1, 2, 5, 6
 HASHED_FROM = 150_000  # symbols; a smaller table is quicker to use with all its names read
 _INTERNAL, _HIDDEN, _PROTECTED = 1, 2, 3
 _HIDDEN_VERSION = 0x8000

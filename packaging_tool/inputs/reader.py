@@ -12,7 +12,7 @@ from packaging_tool.elf.header import MalformedElfError
 from packaging_tool.elf.image import release_mappings
 
 from .folder import read_folder, read_loose
-from .inflating import Member, MemberReader
+from .inflating import Member, read_members
 from .model import LIBRARY_NAME, Input, Progress, Role, Unread, reading, real_path
 from .prefixes import folders_of_interpreter
 from .wheel import extract, list_members, open_wheel
@@ -40,7 +40,7 @@ def open_inputs(
                     members += [(item, member) for member in its_members]
             if not any(item.role is Role.MAIN for item in inputs):
                 raise InputError("no wheel, folder or library was given")
-            MemberReader(members, scratch, progress, whole).read()
+            read_members(members, scratch, progress, whole)
             for item in inputs:
                 item.binaries.sort(key=lambda binary: binary.name)
             yield inputs

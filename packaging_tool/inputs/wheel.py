@@ -106,7 +106,7 @@ def installed_name(member: str) -> tuple[str, str]:
 
 
 def read_member(
-    wheel: Input, file: BinaryIO, member: zipfile.ZipInfo, scratch: Path, whole: bool, holds: bool
+    wheel: Input, member: zipfile.ZipInfo, file: BinaryIO, scratch: Path, whole: bool, holds: bool
 ) -> Path | None:
     """Inflate an ELF member into `scratch`, for `add_binary`. Python is added to `wheel` here.
 

@@ -29,7 +29,7 @@ def test_the_public_api():
 @pytest.mark.parametrize("rule", RULE_NAMES)
 def test_every_rule_is_explained_and_linked_from_the_docs(rule):
     assert tool("explain", rule).stdout.startswith(f"# {rule}\n")
-    assert f"pages/{rule}.md" in (ROOT / "docs/rules.md").read_text()
+    assert f"pages/{rule}.md" in (ROOT / "docs/reference/rules.md").read_text()
 
 
 def test_usage_errors():

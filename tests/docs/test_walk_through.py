@@ -1,4 +1,4 @@
-"""Follow docs/cmake.md from top to bottom."""
+"""Follow docs/how-to/cmake.md from top to bottom."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from tests.kit import ROOT, SCRIPTS, Site, run
 def test_the_cmake_walk_through(tmp_path):
     project, output, statuses = Site(tmp_path / "toy"), "", []
     environment = os.environ | {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"}
-    page = (ROOT / "docs/cmake.md").read_text()
+    page = (ROOT / "docs/how-to/cmake.md").read_text()
     for language, text in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if language == "sh":
             for line in text.splitlines():

@@ -1,8 +1,10 @@
 """Which files a global load can do harm to, found from one index and before any order is tried."""
 
 import functools
+import itertools
 from collections.abc import Collection, Hashable, Iterator
 
+from packaging_tool.elf.identity import are_one_link
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.known.catalogue import is_allocator, is_inline, is_watched, library_of
@@ -23,7 +25,7 @@ class Overlaps:
         self._groups: list[list[Binary]] = [[]]
         self._group_of: dict[str, int] = {}
         self._equivalents = functools.cache(self._find_equivalents)
-        self._asked: set[object] = set()
+        self._unpaired: dict[object, dict[Binary, None]] = {}
         self._is_inert = functools.cache(_is_inert)
         for file in scenarios.exposed:
             exports = file.symbols.exports
@@ -46,30 +48,45 @@ class Overlaps:
             group_of[name] = successors[old]
 
     def harmful_to(self, file: Binary) -> Iterator[Scenario]:
-        """The scenarios after which the file would bind otherwise, in a way that can matter."""
-        alone = self._scenarios.loading(file)[0].process.objects[file].bindings
-        for others, names in self._overlapping(file):
-            is_first = len(others) == 1 or self._is_first_of_its_kind(file, others, names)
-            for other in others:
-                usual = alone.foreign.get(other, frozenset())
-                moved = [name for name in names if name not in usual]
-                if other is file or not moved:
-                    continue
-                if not any(self._matters(name, file, other) for name in moved):
-                    break  # the others are as harmless
-                best = self._best_exposing(other, file)
-                yield from best
-                if best and not is_first:
-                    break
+        """The scenarios after which the file would bind otherwise, in a way that can matter.
 
-    def _is_first_of_its_kind(
-        self, file: Binary, others: list[Binary], names: Collection[str]
-    ) -> bool:
-        """The first is tried after each of `others`, so that a finding names them all."""
-        kind = others[0], file.distribution, file.role, _signature(file, names)
-        is_first = kind not in self._asked
-        self._asked.add(kind)
-        return is_first
+        Of two groups of equivalent files, not every pair is tried. But each file is in some
+        pair, so that a finding names them all.
+        """
+        for others, names in self._overlapping(file):
+            kind = (
+                others[0],
+                file.distribution,
+                file.role,
+                len(others) > 1 and _signature(file, names),
+            )
+            if kind not in self._unpaired:
+                self._unpaired[kind] = dict.fromkeys(others)
+            unpaired, is_paired = self._unpaired[kind], False
+            for other in itertools.chain(list(unpaired), others):
+                if is_paired and other not in unpaired:
+                    break
+                scenarios = self._harmful(other, file, names)
+                yield from scenarios or ()
+                # The same build in another wheel does no harm, so it cannot stand for others.
+                is_a_twin = other.distribution != file.distribution and are_one_link(
+                    other.elf, file.elf
+                )
+                if scenarios is None or (scenarios and not is_a_twin):
+                    unpaired.pop(other, None)
+                    is_paired = True
+
+    def _harmful(
+        self, other: Binary, file: Binary, names: Collection[str]
+    ) -> list[Scenario] | None:
+        """Where `other` takes these names over. None if no file like it could do harm by that."""
+        alone = self._scenarios.loading(file)[0].process.objects[file].bindings
+        usual = alone.foreign.get(other, frozenset())
+        if other is file or usual.issuperset(names):
+            return []
+        if not any(self._matters(name, file, other) for name in names if name not in usual):
+            return None
+        return self._best_exposing(other, file)
 
     def _overlapping(self, file: Binary) -> Iterator[tuple[list[Binary], Collection[str]]]:
         """Equivalent global files, with those of their names that the file refers to."""
