@@ -10,7 +10,7 @@ def one_for_each_crash(report: Report) -> Report:
     groups: dict[object, list[Finding]] = {}
     for finding in sorted(report.findings, key=lambda finding: -finding.severity.rank):
         meeting = finding._background.meeting
-        key = (meeting, finding.severity, finding.inputs) if meeting else len(groups)
+        key = (meeting, finding.severity, frozenset(finding.inputs)) if meeting else len(groups)
         groups.setdefault(key, []).append(finding)
     return replace(report, findings=tuple(map(_merged, groups.values())))
 
