@@ -1,13 +1,16 @@
 """Write packaging_tool/known/derived/*.json from this machine's libraries.
 
-Run on x86-64 Debian 12, with musl:
+Run on x86-64 Debian 12, with musl, the manylinux list's libraries and auditwheel installed:
 `python ci/derive_system_libraries.py /usr/lib/x86_64-linux-gnu`.
 """
 
+import importlib.resources
 import json
 import re
 import sys
 from pathlib import Path
+
+from packaging.version import Version
 
 from packaging_tool.elf.code.calls import CallGraph
 from packaging_tool.elf.file import ElfFile, read_elf
@@ -17,6 +20,11 @@ from packaging_tool.known.system import C_LIBRARY, MUSL, is_c_library
 
 OUTPUT = Path(__file__).parents[1] / "packaging_tool/known/derived"
 LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libz.so.1", "libexpat.so.1")
+EXPORTS_ONLY = (
+    *("libatomic.so.1", "libnsl.so.1", "libresolv.so.2", "libanl.so.1", "libmvec.so.1"),
+    *("libGL.so.1", "libX11.so.6", "libXext.so.6", "libXrender.so.1", "libICE.so.6", "libSM.so.6"),
+    *("libgobject-2.0.so.0", "libgthread-2.0.so.0", "libglib-2.0.so.0"),
+)
 
 
 def read(path: Path) -> ElfFile:
@@ -97,10 +105,30 @@ def describe(soname: str, elf: ElfFile) -> dict[str, object]:
     }
 
 
+def ceilings() -> dict[str, object]:
+    """The newest libstdc++ and libgcc versions of each manylinux policy, from auditwheel's data."""
+    policies = importlib.resources.files("auditwheel") / "policy/manylinux-policy.json"
+    found: dict[str, dict[str, str]] = {}
+    for policy in json.loads(policies.read_text()):
+        for machine, families in policy["symbol_versions"].items():
+            newest = []
+            for family in ("GLIBCXX", "CXXABI", "GCC"):
+                numbers = [text for text in families.get(family, ()) if text[0].isdigit()]
+                newest += [f"{family}_{max(numbers, key=Version)}"] if numbers else []
+            glibc = policy["name"].removeprefix("manylinux_").replace("_", ".")
+            found.setdefault(machine, {})[glibc] = " ".join(newest)
+    return dict(found)
+
+
 def main(folder: Path) -> None:
     facts = {name: describe(name, read(folder / name)) for name in LIBRARIES}
     facts[C_LIBRARY] = {"exports": exports(read(folder / C_LIBRARY), read(folder / "libm.so.6"))}
     facts[MUSL] = {"exports": exports(read(folder.with_name("x86_64-linux-musl") / "libc.so"))}
+    for name in EXPORTS_ONLY:
+        elf = read(folder / name)
+        needed = [need for need in elf.needed if need in EXPORTS_ONLY]
+        facts[name] = {"needed": needed, "exports": exports(elf)}
+    facts["ceilings"] = ceilings()
     for name, content in facts.items():
         (OUTPUT / f"{name}.json").write_text(json.dumps(content, indent=0) + "\n")
 

@@ -1,9 +1,11 @@
 """What to change, in a file that the user can change, without breaking what uses that file."""
 
+import posixpath
+
 from packaging_tool.base.wording import some
 from packaging_tool.elf.mangling import mangled_scope
 from packaging_tool.elf.names import common
-from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.inputs.model import SITE, Binary, Role
 from packaging_tool.known.catalogue import Library, libraries, library_of
 from packaging_tool.model.scenarios.plugins import interfaces_of, names_entry
 from packaging_tool.model.scenarios.scenario import Scenario
@@ -105,3 +107,10 @@ def _takes_plugins(context: Context, file: Binary) -> bool:
         for interface in interfaces_of(other)
     }
     return any(interface in shipped and names_entry(file, interface) for interface in interfaces)
+
+
+def origin_path(user: Binary, library: Binary) -> str:
+    """The search path through which `user` would find the library."""
+    start, goal = (str(file.path or f"{SITE}/{file.location}") for file in (user, library))
+    relative = posixpath.relpath(posixpath.dirname(goal), posixpath.dirname(start))
+    return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"

@@ -8,6 +8,7 @@ from packaging_tool.base.findings import Severity
 from packaging_tool.base.steps import Step
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library
+from packaging_tool.model.loader.objects import Failure
 from packaging_tool.model.scenarios.scenario import Scenario
 
 from .context import Context
@@ -20,6 +21,8 @@ class Repair(enum.Enum):
     NOTHING = enum.auto()
     HIDE_SYMBOLS = enum.auto()
     RENAME_LIBRARY = enum.auto()
+    ADD_SEARCH_PATH = enum.auto()
+    CLEAR_STACK = enum.auto()
 
 
 @dataclass(eq=False, kw_only=True)
@@ -37,6 +40,7 @@ class Clash:
     hops: Sequence[Hop] = ()
     through_symbols: bool = True  # False if no change of symbols or file names can end it
     inputs: Sequence[str] = ()  # the labels of those that it is about, if it has no files
+    failure: Failure | None = None  # if it is a load that fails
     is_unknown: bool = False  # a search stopped early, so this is for `incomplete-analysis`
     steps: Sequence[Step] = ()  # of the scenario; the engine fills them in
 

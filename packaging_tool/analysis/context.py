@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library
-from packaging_tool.model.loader.process import LoadedObject
+from packaging_tool.model.loader.objects import LoadedObject
 from packaging_tool.model.scenarios.scenario import Scenario
 from packaging_tool.model.scenarios.view import Scenarios
 

@@ -10,7 +10,8 @@ from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.known.catalogue import Library, is_inline, library_of
 from packaging_tool.known.system import is_interposed_by_design
 from packaging_tool.model.loader.binding import Binder
-from packaging_tool.model.loader.process import LoadedObject, Process
+from packaging_tool.model.loader.objects import LoadedObject
+from packaging_tool.model.loader.process import Process
 
 
 @dataclass(eq=False)

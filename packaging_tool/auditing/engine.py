@@ -29,7 +29,12 @@ def run_rules(context: Context, chosen: Iterable[Rule] = RULES) -> list[Verdict]
             clashes = list(rule.check(context)) if rule.check else []
         release_mappings()  # their pages count as our memory
         for clash in clashes:
-            if rule.is_about_the_inputs or any(file.role is Role.MAIN for file in clash.files):
+            was_seen = clash.failure and context.scenarios.is_recorded
+            if (
+                rule.is_about_the_inputs
+                or was_seen
+                or any(file.role is Role.MAIN for file in clash.files)
+            ):
                 reporter = incomplete_analysis.RULE if clash.is_unknown else rule
                 verdicts.append(Verdict(reporter, _in_its_scenario(clash)))
     return verdicts

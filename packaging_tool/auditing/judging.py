@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.clash import Clash
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.knowledge import Knowledge
 from packaging_tool.base import limits
@@ -14,6 +14,7 @@ from packaging_tool.base.tracing import span
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import Binary
 from packaging_tool.model.loader.binding import Binder
+from packaging_tool.model.python.events import Reason
 from packaging_tool.model.python.plan import plans
 from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.inferred import inferred
@@ -81,11 +82,9 @@ class Judgement:
         return errors_in(Scenarios(simulator, found, actions), self.context.knowledge)
 
 
-def errors_in(scenarios: Scenarios, knowledge: Knowledge, but: Rule | None = None) -> list[Clash]:
+def errors_in(scenarios: Scenarios, knowledge: Knowledge) -> list[Clash]:
     context = Context(scenarios, knowledge, only_loaded=True)
-    verdicts = run_rules(
-        context, (rule for rule in RULES if rule.can_be_confirmed and rule is not but)
-    )
+    verdicts = run_rules(context, (rule for rule in RULES if rule.can_be_confirmed))
     return [clash for _, clash in verdicts if clash.severity is Severity.ERROR]
 
 
@@ -104,19 +103,27 @@ def judge(
     if doubted:
         # An order that fails may be one that the unparsed imports rule out.
         packages = frozenset(top for verdict in doubted for top in _packages(verdict))
+        packages |= _lenders(doubted, context)
         simulator = simulator.following(Following(packages, _awaited(doubted)))
         closer = Context(inferred(simulator, packages), knowledge, only_loaded=True)
-        again = run_rules(closer, dict.fromkeys(rule for rule, _ in doubted))
+        suspected = {rule for rule, _ in doubted}
+        again = run_rules(closer, filter(suspected.__contains__, RULES))
         verdicts = [verdict for verdict in verdicts if not _rests_on_an_order(verdict)]
-        verdicts += filter(_rests_on_an_order, again)
+        verdicts += filter(_is_in_an_import, again)
     return Judgement(context, reduced(verdicts), simulator)
 
 
 def _rests_on_an_order(verdict: Verdict) -> bool:
-    rule, clash = verdict
-    if not clash.scenario or clash.severity is Severity.NOTE or rule.is_about_the_inputs:
+    is_loud = verdict.clash.severity is not Severity.NOTE
+    return is_loud and not verdict.rule.is_about_the_inputs and _is_in_an_import(verdict)
+
+
+def _is_in_an_import(verdict: Verdict) -> bool:
+    scenario = verdict.clash.scenario
+    if not scenario:
         return False
-    return any(isinstance(step, Import) for step in clash.scenario.steps()[-1:])
+    is_blocked = scenario.uncertainty and scenario.uncertainty.reason is Reason.BLOCKED
+    return bool(is_blocked) or any(isinstance(step, Import) for step in scenario.steps()[-1:])
 
 
 def _packages(verdict: Verdict) -> set[str]:
@@ -132,6 +139,13 @@ def _awaited(verdicts: list[Verdict]) -> dict[Binary, bool]:
     for _, clash in verdicts:
         assert clash.scenario
         process = clash.scenario.process
-        for file in filter(process.objects.__contains__, clash.files):
+        for file in clash.files:
             files[file] = files.get(file, False) or file in process.global_scope
     return files
+
+
+def _lenders(verdicts: list[Verdict], context: Context) -> set[str]:
+    """The packages whose import may load a library that another file cannot find by itself."""
+    names = (name for _, clash in verdicts if clash.failure for name in clash.failure.names)
+    files = (file for name in names for file in context.namesakes.get(name, ()))
+    return {top_of(file.location).partition(".")[0] for file in files}

@@ -20,6 +20,14 @@ class Severity(enum.StrEnum):
         return list(Severity).index(self)
 
 
+class Blame(enum.IntEnum):
+    """Whether a finding is why a recorded process failed."""
+
+    NONE = 0
+    POSSIBLE = 1
+    CERTAIN = 2
+
+
 @dataclass(frozen=True, kw_only=True)
 class Copy:
     """One file's own copy of a library."""
@@ -71,7 +79,7 @@ class Background:
     also: tuple[str, ...] = ()  # the headlines of the findings that were merged into it
     page: str = ""  # that explains its rule, in Markdown
     is_always_shown: bool = False
-    explains_the_end: bool = False  # of a recorded process
+    explains_the_end: Blame = Blame.NONE  # of a recorded process
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +128,7 @@ class RecordedProcess:
     status: int | None = None  # known only of the command itself; negative for a signal
     initialising: str = ""  # the file in whose start-up code it ended
     is_explained: bool = False  # whether a finding can be why it failed
+    is_certain: bool = False  # whether that finding predicts this very failure
 
 
 @dataclass(frozen=True, kw_only=True)

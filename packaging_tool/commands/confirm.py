@@ -19,6 +19,7 @@ from packaging_tool.base.steps import Import
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import Binary, reading
 from packaging_tool.inputs.wheel import installed_name
+from packaging_tool.model.loader.objects import Refusal
 from packaging_tool.model.scenarios.plugins import interfaces_of
 
 _PYTHON_ERROR, _NOT_LOADED = 97, 98
@@ -70,6 +71,8 @@ class Confirmer:
             return Confirmation(status="not-runnable", detail=error.strerror or str(error))
         lines = [line.strip()[:500] for line in output.splitlines() if line.strip()]
         wanted = clash.names[:200] if clash.through_symbols else ["already"]
+        if clash.failure and clash.failure.refusal not in (Refusal.SYMBOL, Refusal.VERSION):
+            wanted = [clash.failure.message, clash.failure.file.file_name]
         telling = (line for line in lines if any(name in line for name in wanted))
         named = next(telling, "")
         message = named or (lines[-1] if lines else "")
@@ -78,7 +81,7 @@ class Confirmer:
             detail = signal.Signals(-status).name + (f": {message}" if message else "")
             return Confirmation(status="confirmed", detail=detail)
         if status and status != _NOT_LOADED and named:
-            is_loader_error = any(text in named for text in _LOADER_ERRORS)
+            is_loader_error = clash.failure or any(text in named for text in _LOADER_ERRORS)
             if status != _PYTHON_ERROR or is_loader_error:
                 return Confirmation(status="confirmed", detail=named)
         if status in (_PYTHON_ERROR, _NOT_LOADED, 127):

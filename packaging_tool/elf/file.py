@@ -2,19 +2,23 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .dynamic import Dynamic
-from .header import HEADER_BYTES, Header, MalformedElfError, read_header
+from .header import HEADER_BYTES, Header, MalformedElfError, Segment, read_header
 from .image import PAGE, Image
+from .names import ReadNames
 from .relocations import Relocations
-from .symbols import Symbols, read_dynamic_symbols
+from .symbols import Symbol, Symbols, read_dynamic_symbols
 
 _DF_SYMBOLIC, _DF_BIND_NOW = 0x2, 0x8
-_DF_1_PIE = 0x08000000
+_DF_1_NOOPEN, _DF_1_NODEFLIB, _DF_1_PIE = 0x40, 0x800, 0x08000000
+# On the others, a file without `PT_GNU_STACK` is taken to need an executable stack.
+_STACK_OFF_BY_DEFAULT = {"EM_AARCH64", "EM_PPC64", "EM_RISCV", "EM_LOONGARCH"}
 # CUDA, Intel GT, AMDGPU and BPF code is loaded by a driver or the kernel.
 _DEVICE_MACHINES = {"EM_CUDA", "EM_INTEL205", "EM_INTELGT", "EM_AMDGPU", "EM_BPF"}
+DAMAGED = "corrupt ELF file: "
 _TABLES = (("DT_STRTAB", "DT_STRSZ"), ("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ"))
 
 
@@ -62,6 +66,11 @@ class ElfFile:
     symbolic: bool = False
     is_program: bool = False
     binds_now: bool = False
+    skips_default_folders: bool = False
+    wants_executable_stack: bool = False
+    has_version_table: bool = True
+    tls: Segment | None = None
+    defect: str = ""  # why `dlopen` refuses it, in the loader's words
     uses_musl: bool = False
     uses_glibc: bool = False
     abi: tuple[str, int, str] = ("", 0, "")  # machine, class and byte order
@@ -123,6 +132,14 @@ def read_elf(path: Path, size: int) -> ElfFile | None:
         raise
 
 
+def read_elf_or_defect(path: Path, size: int) -> ElfFile | None:
+    """For one file among many, whose damage should not end the audit of the rest."""
+    try:
+        return read_elf(path, size)
+    except MalformedElfError as error:
+        return unreadable_elf(f"{DAMAGED}{error}")
+
+
 def _read_facts(image: Image) -> ElfFile:
     if any(segment.offset + segment.file_size > image.size for segment in image.loaded):
         raise MalformedElfError("it is cut short: a segment runs past its end")
@@ -151,6 +168,11 @@ def _read_facts(image: Image) -> ElfFile:
         runpath=_folders(dynamic, "DT_RUNPATH") if "DT_RUNPATH" in dynamic else None,
         symbolic="DT_SYMBOLIC" in dynamic or bool(dynamic["DT_FLAGS"] & _DF_SYMBOLIC),
         is_program=is_program,
+        skips_default_folders=bool(dynamic["DT_FLAGS_1"] & _DF_1_NODEFLIB),
+        wants_executable_stack=_wants_executable_stack(image),
+        has_version_table="DT_VERSYM" in dynamic,
+        tls=image.segment("PT_TLS"),
+        defect=_defect(image, dynamic),
         uses_musl=any(name == "libc.so" or name.startswith("libc.musl-") for name in needed),
         uses_glibc="libc.so.6" in needed,
         binds_now=bool(dynamic["DT_FLAGS"] & _DF_BIND_NOW) or "DT_BIND_NOW" in dynamic,
@@ -159,6 +181,41 @@ def _read_facts(image: Image) -> ElfFile:
         needed_versions=needed_versions,
         contents=Contents(image, dynamic),
     )
+
+
+def _wants_executable_stack(image: Image) -> bool:
+    stack = image.segment("PT_GNU_STACK")
+    return stack.executable if stack else image.header.machine not in _STACK_OFF_BY_DEFAULT
+
+
+def _defect(image: Image, dynamic: Dynamic) -> str:
+    if image.header.os_abi not in (0, 3):
+        return "ELF file OS ABI invalid"
+    if any((segment.address - segment.offset) % PAGE for segment in image.loaded):
+        return "ELF load command address/offset not page-aligned"
+    if image.header.kind == "ET_EXEC":
+        return "cannot dynamically load executable"
+    if dynamic["DT_FLAGS_1"] & _DF_1_PIE:
+        return "cannot dynamically load position-independent executable"
+    return "shared object cannot be dlopen()ed" if dynamic["DT_FLAGS_1"] & _DF_1_NOOPEN else ""
+
+
+def unreadable_elf(defect: str) -> ElfFile:
+    """Stands for a file of which the loader reads nothing."""
+    nothing = ReadNames({})
+    return ElfFile(
+        Symbols(lambda index, name="": Symbol(name), nothing, nothing, nothing), defect=defect
+    )
+
+
+def for_another_machine(elf: ElfFile) -> ElfFile:
+    machine = elf.abi[0].removeprefix("EM_").lower()
+    return replace(unreadable_elf(f"it is built for {machine}"), abi=elf.abi)
+
+
+def defect_of_other_data(head: bytes) -> str:
+    """What the loader says of a file that does not start as ELF does."""
+    return "file too short" if len(head) < HEADER_BYTES else "invalid ELF header"
 
 
 def _folders(dynamic: Dynamic, tag: str) -> tuple[str, ...]:

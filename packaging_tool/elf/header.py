@@ -17,6 +17,8 @@ _SEGMENT_KINDS = {
     2: "PT_DYNAMIC",
     3: "PT_INTERP",
     4: "PT_NOTE",
+    7: "PT_TLS",
+    0x6474E551: "PT_GNU_STACK",
     0x6474E550: "PT_GNU_EH_FRAME",
     0x6474E552: "PT_GNU_RELRO",
 }
@@ -41,6 +43,7 @@ class Segment(NamedTuple):
     file_size: int
     memory_size: int
     flags: int
+    alignment: int
 
     @property
     def executable(self) -> bool:
@@ -74,6 +77,7 @@ class Header:
     entry: int
     segment_table: range
     section_table: range
+    os_abi: int
 
     @property
     def word(self) -> str:
@@ -81,14 +85,14 @@ class Header:
 
     def segments(self, table: bytes) -> Iterator[Segment]:
         """Read in bulk, as a wheel can hold a thousand such tables."""
-        row = struct.Struct(self.order + ("IIQQ8xQQ8x" if self.bits == 64 else "III4xIII4x"))
+        row = struct.Struct(self.order + ("IIQQ8xQQQ" if self.bits == 64 else "III4xIIII"))
         if len(table) % row.size:
             raise MalformedElfError("its program headers are cut short")
         for kind, *fields in row.iter_unpack(table):
-            flags = fields.pop(0 if self.bits == 64 else -1)
-            offset, address, file_size, memory_size = fields
+            flags = fields.pop(0 if self.bits == 64 else -2)
+            offset, address, file_size, memory_size, alignment = fields
             name = _SEGMENT_KINDS.get(kind, "")
-            yield Segment(name, offset, address, file_size, memory_size, flags)
+            yield Segment(name, offset, address, file_size, memory_size, flags, alignment)
 
     def sections(self, table: bytes) -> Iterator[Section]:
         layout = self.order + ("4xI16xQQI" if self.bits == 64 else "4xI8xIII")
@@ -125,6 +129,7 @@ def read_header(head: bytes) -> Header:
         entry,
         _table(segments_at, segments, segment_size),
         _table(sections_at, sections, section_size),
+        head[7],
     )
 
 

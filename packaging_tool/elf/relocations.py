@@ -4,8 +4,7 @@ import bisect
 import functools
 import operator
 from array import array
-from collections.abc import Iterator, Sequence
-from itertools import compress
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .columns import rows_with
@@ -25,6 +24,19 @@ _COPY_TYPES = {
     "EM_LOONGARCH": 4,
     "EM_MIPS": 126,
 }
+# The relocations of initial-exec TLS, which must lie at a fixed distance from the thread pointer.
+_STATIC_TLS_TYPES = {
+    "EM_386": (14, 37),
+    "EM_X86_64": (18, 23),
+    "EM_ARM": (19,),
+    "EM_AARCH64": (1030,),
+    "EM_PPC": (73,),
+    "EM_PPC64": (73,),
+    "EM_S390": (56,),
+    "EM_RISCV": (10, 11),
+    "EM_LOONGARCH": (10, 11),
+}
+_TLS_DESCRIPTOR_TYPES = {"EM_X86_64": (36,), "EM_AARCH64": (1031,)}
 
 
 class Relocation(NamedTuple):
@@ -109,9 +121,14 @@ class _Table:
         return array("I", self.symbols).tobytes()
 
     def symbols_of_type(self, kind: int) -> Iterator[int]:
-        mask = 0xFFFFFFFF if self._wide else 0xFF
-        infos = self._words[1 :: self._columns]
-        return compress(self.symbols, (info & mask == kind for info in infos))
+        header, mask = self._image.header, 0xFFFFFFFF if self._wide else 0xFF
+        word = header.bits // 8
+        lowest_bytes = self._bytes[
+            word if header.order == "<" else 2 * word - 1 :: self._columns * word
+        ]
+        for row in rows_with(lowest_bytes, kind & 0xFF):
+            if self._words[self._columns * row + 1] & mask == kind:
+                yield self[row].symbol
 
     def __getitem__(self, row: int) -> Relocation:
         info = self._words[self._columns * row + 1]
@@ -164,3 +181,18 @@ class Relocations:
                 if (row := find(table, address)) is not None:
                     return table[row]
         return None
+
+    def in_static_tls(self) -> set[int]:
+        return self._of_types(_STATIC_TLS_TYPES)
+
+    def through_tls_descriptors(self) -> set[int]:
+        return self._of_types(_TLS_DESCRIPTOR_TYPES)
+
+    def _of_types(self, types: Mapping[str, tuple[int, ...]]) -> set[int]:
+        kinds, tables = (
+            types.get(self._dynamic.image.header.machine, ()),
+            (*self._data, self._calls),
+        )
+        return {
+            index for table in tables for kind in kinds for index in table.symbols_of_type(kind)
+        }

@@ -68,6 +68,9 @@ class Symbols:
     copied: frozenset[str] = frozenset()  # a program's copies of its libraries' data
     stubs: frozenset[str] = frozenset()  # functions whose address is a program's PLT entry
     only_called: frozenset[str] = frozenset()  # imports whose address is never taken
+    # The thread-local variables that it wants in static TLS; "" stands for its private ones.
+    static_tls: frozenset[str] = frozenset()
+    optional_static_tls: frozenset[str] = frozenset()  # likewise, but only if there is room
     versioned: bool = False
     other_versions: Mapping[str, list[int]] = field(default_factory=dict)
     # A shortcut: `at` also tells.
@@ -254,6 +257,8 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
         only_called=frozenset(
             n for n, at in undefined.items() if is_used[at] > is_address_taken[at]
         ),
+        static_tls=frozenset(rows.names(list(relocations.in_static_tls()))),
+        optional_static_tls=frozenset(rows.names(list(relocations.through_tls_descriptors()))),
         versioned="DT_VERDEF" in dynamic,
         other_versions=several_versions,
         versions_at=rows.versions_at,

@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 
 from packaging_tool.base import limits
 from packaging_tool.base.errors import InputError
+from packaging_tool.elf.file import for_another_machine
 
 from . import tags
+from .metadata import required_name
 from .model import Binary, Input, Role, Source
 from .prefixes import python_of
 
@@ -29,11 +31,14 @@ class Environment:
     aliases: Mapping[str, Binary]
     pythons: tuple[tuple[int, int], ...]  # the versions that it may run under
     uses_musl: bool
+    rejects: tuple[Binary, ...] = ()  # what the loader would find, and could not read
+    is_promised: bool = True  # False for the files of another machine that an input has too
 
     @functools.cached_property
     def files(self) -> dict[str, Binary]:
         """Binaries by location. The first input wins, as main inputs come first."""
-        return {**self.aliases, **{file.location: file for file in reversed(self.binaries)}}
+        files = reversed((*self.binaries, *self.rejects))
+        return {**self.aliases, **{file.location: file for file in files}}
 
     def owner(self, location: str) -> str:
         """The distribution that installed a source file; empty if that is not known."""
@@ -41,6 +46,12 @@ class Environment:
             if location in item.sources:
                 return item.distribution if item.wheel else item.owners.get(location, "")
         return ""
+
+    def absent_dependencies(self, distribution: str) -> list[str]:
+        """What the distribution requires, and is not among the inputs."""
+        present = {name for item in self.inputs for name in (item.distribution, *item.requires)}
+        required = (text for item in self.inputs for text in item.requires.get(distribution, ()))
+        return sorted(set(map(required_name, required)) - present - {""})
 
     def with_replaced(self, changes: Mapping[Binary, Binary]) -> "Environment":
         """The same installation with some files changed: the base of every "what if?"."""
@@ -105,14 +116,14 @@ def _one_build_of_each(inputs: list[Input]) -> Iterator[tuple[Input, ...]]:
     return itertools.product(*builds.values())
 
 
-def _module_python(binary: Binary) -> str:
+def python_tag_of(binary: Binary) -> str:
     match = _MODULE_TAG.search(binary.location)
     return "" if not match else f"cp{match[1]}" if match[1] else f"pp{match[2]}"
 
 
 def _split_by_python(inputs: Choice, python: str) -> Iterator[tuple[tuple[Input, ...], set[str]]]:
     """Where a wheel pins the Python, modules for other Pythons do not meet all of the inputs."""
-    held = {item: set(map(_module_python, item.binaries)) - {""} for item in inputs}
+    held = {item: set(map(python_tag_of, item.binaries)) - {""} for item in inputs}
     present = set[str]().union(*held.values())
     if len(inputs) == 1 or python not in present or not any(map(tags.is_pinned, inputs)):
         yield inputs, present
@@ -144,13 +155,22 @@ def _split_by_abi(
         if item.role is Role.MAIN or item.owners.get(location) not in replaced
     }
     judged = [binary for binary in binaries if binary.role is Role.MAIN]
-    for abi in sorted({binary.elf.abi for binary in judged}):
+    rejects = [file for item in inputs for file in item.rejects]
+    promised = {abi for item in main for abi in tags.promised_abis(item)}
+    abis = {binary.elf.abi for binary in judged}
+    in_wheels = [file for file in judged if file.source.wheel and file.elf.abi not in promised]
+    if in_wheels or any(file.role is Role.MAIN for file in rejects):
+        abis |= promised  # where they fail to load
+    for abi in sorted(abis):
+        foreign = [
+            replace(file, elf=for_another_machine(file.elf))
+            for file in in_wheels
+            if abi in promised
+        ]
         same_abi = [binary for binary in binaries if binary.elf.abi == abi]
-        own = {_module_python(binary) for binary in judged if binary.elf.abi == abi} - {""}
+        own = {python_tag_of(binary) for binary in judged if binary.elf.abi == abi} - {""}
         for tag in sorted(own & wanted) or sorted(wanted & {pythons[0].tag}) or [""]:
-            chosen = tuple(
-                file for file in same_abi if not tag or _module_python(file) in ("", tag)
-            )
+            chosen = tuple(file for file in same_abi if not tag or python_tag_of(file) in ("", tag))
             kept = set(chosen)
             yield Environment(
                 inputs,
@@ -159,6 +179,8 @@ def _split_by_abi(
                 {at: file for item in inputs for at, file in item.aliases.items() if file in kept},
                 _versions(inputs, pythons, tag),
                 _uses_musl(inputs, chosen),
+                (*rejects, *foreign),
+                is_promised=abi in promised or not promised,
             )
 
 

@@ -8,13 +8,16 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from packaging_tool.base import limits
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.tracing import span
-from packaging_tool.elf.file import ElfFile, read_elf
-from packaging_tool.elf.header import MAGIC
+from packaging_tool.elf.file import DAMAGED, ElfFile, defect_of_other_data, read_elf, unreadable_elf
+from packaging_tool.elf.header import HEADER_BYTES, MAGIC, MalformedElfError
 
-from .model import Binary, Input, Role, Source, Unread, is_python, reading, real_path
+from .metadata import add_metadata, is_metadata
+from .model import LIBRARY_NAME, Binary, Input, Role, Source, Unread, is_python, reading, real_path
 from .owners import installed_files
 from .prefixes import site_packages_of
 
@@ -33,6 +36,21 @@ def read_file(path: Path, label: str) -> ElfFile | None:
             raise InputError(f"{label}: larger than the limit of {limits.FILE_BYTES >> 30} GiB")
         with span("read-symbols", file=label):
             return read_elf(path, size)
+
+
+def read_among_others(path: Path, label: str) -> ElfFile | None:
+    """Likewise, but a damaged file, or other data with a library's name, has only its defect."""
+    try:
+        elf = read_file(path, label)
+    except InputError as error:
+        if not isinstance(error.__cause__, MalformedElfError):
+            raise
+        return unreadable_elf(f"{DAMAGED}{error.__cause__}")
+    if elf or not LIBRARY_NAME.search(path.name):
+        return elf
+    with reading(label), path.open("rb") as file:
+        head = file.read(HEADER_BYTES)
+    return None if head.startswith(MAGIC) else unreadable_elf(defect_of_other_data(head))
 
 
 def read_loose(paths: list[Path], role: Role) -> Input:
@@ -86,12 +104,19 @@ def read_folder(path: Path, role: Role) -> tuple[Input, list[Path]]:
             archives += [] if owner else [path / name]  # an installed one is some package's data
         elif is_python(location) and name.startswith(below_site):
             folder.sources[location] = Source(status.st_size, functools.partial(_read_source, file))
+        elif is_metadata(name):
+            add_metadata(
+                folder, canonicalize_name(file.parent.name.partition("-")[0]), _read_source(file)
+            )
         elif known := seen.get((status.st_dev, status.st_ino)):
             folder.aliases[location] = known
-        elif elf := read_file(file, str(path / name)):
+        elif elf := read_among_others(file, str(path / name)):
             distribution = folder.owners.get(location, folder.distribution)
             binary = Binary(name, location, elf, folder, distribution, file, str(owner or ""))
-            folder.binaries.append(seen.setdefault((status.st_dev, status.st_ino), binary))
+            if elf.contents:
+                folder.binaries.append(seen.setdefault((status.st_dev, status.st_ino), binary))
+            else:
+                folder.rejects.append(binary)
     return folder, archives
 
 

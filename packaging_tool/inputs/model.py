@@ -3,6 +3,7 @@
 import enum
 import functools
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from packaging_tool.elf.symbols import Symbols
 # Where wheels are taken to be installed. No real path is looked up under it.
 PREFIX = "/<site>"
 SITE = f"{PREFIX}/lib/python/site-packages"
+_VERSIONED_FOLDER = re.compile(rf"^{PREFIX}/lib(?:64)?/python[\d.]*t?(?=/)")
 LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, of how much
@@ -74,6 +76,10 @@ class Input:
     is_the_systems: bool = False  # judged, but not the user's to build
     found_in: "Input | None" = None  # the folder that held this wheel, beside ELF files
     binaries: list["Binary"] = field(default_factory=list)
+    # Files that are named like libraries, or are ELF, and that cannot be read as such.
+    rejects: list["Binary"] = field(default_factory=list)
+    requires: dict[str, list[str]] = field(default_factory=dict)  # by distribution, from METADATA
+    requires_python: str = ""
     aliases: dict[str, "Binary"] = field(default_factory=dict)  # symbolic links, by location
     sources: dict[str, Source] = field(default_factory=dict)  # Python, by location
     owners: dict[str, str] = field(default_factory=dict)  # distributions, by location
@@ -115,16 +121,27 @@ class Binary:
     def file_name(self) -> str:
         return self.location.rpartition("/")[2]
 
+    @property
+    def module_name(self) -> str:
+        stem = self.file_name.partition(".")[0]
+        return self.location.rpartition("/")[0].rpartition("/")[2] if stem == "__init__" else stem
+
     @functools.cached_property
     def entry_points(self) -> list[str]:
         """The functions through which Python imports the file; none for a plain library."""
-        stem = self.file_name.partition(".")[0]
-        if stem == "__init__":
-            stem = self.location.rpartition("/")[0].rpartition("/")[2]
+        stem = self.module_name
         suffix = f"_{stem}" if stem.isascii() else f"U_{stem.encode('punycode').decode()}"
         names = [prefix + suffix.replace("-", "_") for prefix in ("PyInit", "PyModExport")]
         names += [f"init{stem}"] if "Py_InitModule4_64" in self.symbols.imports else []  # Python 2
         return [name for name in names if name in self.symbols.exports]
+
+
+def location_of(path: str) -> str:
+    """Where an absolute path in the modelled installation lies, as `Binary.location` has it."""
+    path = _VERSIONED_FOLDER.sub(posixpath.dirname(SITE), posixpath.normpath(path))
+    if path == SITE or path.startswith(f"{SITE}/"):
+        return path[len(SITE) + 1 :]
+    return posixpath.join("../../..", posixpath.relpath(path, PREFIX))
 
 
 def is_python(name: str) -> bool:

@@ -43,6 +43,7 @@ def open_inputs(
             read_members(members, scratch, progress, whole)
             for item in inputs:
                 item.binaries.sort(key=lambda binary: binary.name)
+                item.rejects.sort(key=lambda binary: binary.name)
             yield inputs
         finally:
             release_mappings()

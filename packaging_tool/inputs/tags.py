@@ -1,6 +1,7 @@
 """Where a wheel can be installed, by its tags."""
 
 import functools
+import platform
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,6 +15,18 @@ _OLDEST, _NEWEST, _FIRST_FREE_THREADED = 8, 15, 13
 _VERSIONED = re.compile(r"([a-z]+)(\d)(\d+)")
 _LINUX = re.compile(r"(manylinux(?:1|20\d\d|_\d+_\d+)|musllinux_\d+_\d+|linux)_(.+)")
 _C_LIBRARIES = {"many": "glibc", "musl": "musl"}
+_LEGACY_GLIBCS = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
+ABIS = {
+    "x86_64": ("EM_X86_64", 64, "<"),
+    "i686": ("EM_386", 32, "<"),
+    "aarch64": ("EM_AARCH64", 64, "<"),
+    "armv7l": ("EM_ARM", 32, "<"),
+    "ppc64": ("EM_PPC64", 64, ">"),
+    "ppc64le": ("EM_PPC64", 64, "<"),
+    "s390x": ("EM_S390", 64, ">"),
+    "riscv64": ("EM_RISCV", 64, "<"),
+    "loongarch64": ("EM_LOONGARCH", 64, "<"),
+}
 
 
 class Python(NamedTuple):
@@ -100,6 +113,25 @@ def systems(item: Input) -> set[System]:
         elif tag.platform != "any":
             found.add(System(tag.platform, "other"))
     return found
+
+
+def promised_abis(item: Input) -> set[tuple[str, int, str]]:
+    """The machines that a wheel says it is for. Anything else is for this machine."""
+    machines = [system.machine for system in systems(item)] if item.wheel else [platform.machine()]
+    return {ABIS[machine] for machine in machines if machine in ABIS}
+
+
+def oldest_glibc(item: Input) -> tuple[int, int] | None:
+    """The oldest that a manylinux wheel says it runs on."""
+    policies = (match[1] for tag in item.tags if (match := _LINUX.fullmatch(tag.platform)))
+    versions = []
+    for policy in policies:
+        if policy in _LEGACY_GLIBCS:
+            versions.append(_LEGACY_GLIBCS[policy])
+        elif policy.startswith("manylinux_"):
+            _, major, minor = policy.split("_")
+            versions.append((int(major), int(minor)))
+    return min(versions, default=None)
 
 
 def fits_system(item: Input, system: System) -> bool:

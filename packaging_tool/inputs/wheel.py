@@ -15,10 +15,17 @@ from packaging.utils import canonicalize_name
 from packaging_tool.base import limits
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.tracing import span
-from packaging_tool.elf.file import mapped_length, read_elf
-from packaging_tool.elf.header import HEADER_BYTES, MAGIC
+from packaging_tool.elf.file import (
+    ElfFile,
+    defect_of_other_data,
+    mapped_length,
+    read_elf_or_defect,
+    unreadable_elf,
+)
+from packaging_tool.elf.header import HEADER_BYTES, MAGIC, MalformedElfError
 
 from .members import chunks, naming_a_corrupt, verified
+from .metadata import add_metadata, is_metadata
 from .model import LIBRARY_NAME, Binary, Input, Role, Source, Unread, is_python, reading
 from .tags import is_for_another_loader, tags_of
 
@@ -119,6 +126,9 @@ def read_member(
             again = functools.partial(_read_again, wheel, member)
             wheel.sources[location] = Source(member.file_size, again, held)
             return None
+        if is_metadata(location) and location.count("/") == 1:
+            add_metadata(wheel, wheel.distribution, next(chunks(file, member), b""))
+            return None
         stream = chunks(file, member, HEADER_BYTES)
         head = next(stream, b"")
         stream = itertools.chain([head], stream)
@@ -130,6 +140,7 @@ def read_member(
         if LIBRARY_NAME.search(member.filename):
             for _ in verified(stream, member):  # which tells a linker script from a damaged library
                 pass
+            _add(wheel, member, unreadable_elf(defect_of_other_data(head)))
     return None
 
 
@@ -157,7 +168,10 @@ def _write_what_is_needed(
     member: zipfile.ZipInfo, stream: Iterator[bytes], path: Path, whole: bool
 ) -> None:
     head = b"".join(itertools.islice(stream, 2))
-    needed = mapped_length(head) if member.file_size > _TAIL_WORTH_SKIPPING else None
+    try:
+        needed = mapped_length(head) if member.file_size > _TAIL_WORTH_SKIPPING else None
+    except MalformedElfError:
+        needed = len(head)  # which is enough to report it
     stream = itertools.chain([head], stream)
     if whole or needed is None or member.file_size - needed < _TAIL_WORTH_SKIPPING:
         stream, needed = verified(stream, member), member.file_size + 1
@@ -168,9 +182,15 @@ def _write_what_is_needed(
 
 
 def add_binary(wheel: Input, member: zipfile.ZipInfo, path: Path) -> None:
-    name, location = installed_name(member.filename)
+    name = installed_name(member.filename)[0]
     with reading(f"{wheel.label}: {name}"), span("read-symbols", file=name):
-        elf = read_elf(path, member.file_size)
+        elf = read_elf_or_defect(path, member.file_size)
     if elf:
-        release = f"{wheel.distribution} {wheel.version}".strip()
-        wheel.binaries.append(Binary(name, location, elf, wheel, wheel.distribution, None, release))
+        _add(wheel, member, elf)
+
+
+def _add(wheel: Input, member: zipfile.ZipInfo, elf: ElfFile) -> None:
+    name, location = installed_name(member.filename)
+    release = f"{wheel.distribution} {wheel.version}".strip()
+    files = wheel.binaries if elf.contents else wheel.rejects
+    files.append(Binary(name, location, elf, wheel, wheel.distribution, None, release))

@@ -17,12 +17,18 @@ from packaging_tool.elf.names import ReadNames
 from packaging_tool.elf.symbols import FUNCTION, GLOBAL, OBJECT, UNIQUE, Symbol, Symbols, Version
 from packaging_tool.inputs.model import Binary, Input, Role
 
+from .catalogue import library_of, matches
+
 _DATA = Path(__file__).parent / "derived"
 _PLATFORM: dict[str, Any] = tomllib.loads((_DATA / "platform.toml").read_text(encoding="utf-8"))
 C_LIBRARY: str = _PLATFORM["c_library"]
 MUSL = "musl"  # the name of its data file
 HWCAPS: list[str] = _PLATFORM["hwcaps"]
 PYTHON_MAY_LINK: list[str] = _PLATFORM["python_may_link"]
+LIB_FOLDERS: list[str] = _PLATFORM["lib_folders"]
+PLATFORMS: list[str] = _PLATFORM["platforms"]
+LEND_NO_LIBRARIES: list[str] = _PLATFORM["lend_no_libraries"]
+GLIBC_MARKERS: dict[str, str] = _PLATFORM["glibc_markers"]
 SYSTEM = Input("the system", Role.SYSTEM)
 
 
@@ -55,13 +61,21 @@ def not_from_python(symbols: Iterable[str]) -> Iterator[str]:
     return itertools.filterfalse(_pattern("python_symbols").match, symbols)
 
 
+def may_define(soname: str, symbol: str) -> bool:
+    """Whether some release of a system library may well have a symbol that our data lacks."""
+    library = library_of(symbol)
+    if library and library.system and library.system.soname == soname:
+        return True
+    return matches(_PLATFORM["may_also_define"].get(soname, ""), symbol)
+
+
 def is_always_linked(symbol: str) -> bool:
     return bool(_pattern("always_linked").match(symbol))
 
 
 @functools.cache
 def system_facts(name: str) -> dict[str, Any]:
-    """The output of `ci/derive_system_libraries.py`; empty for a library known only by name."""
+    """The output of `ci/derive_system_libraries.py`."""
     path = _DATA / f"{name}.json"
     return json.loads(path.read_bytes()) if path.exists() else {}
 

@@ -34,7 +34,8 @@ def render(report: Report) -> str:
 
 
 def _rule(rule: str, page: str) -> dict[str, object]:
-    summary, description = (" ".join(part.split()) for part in page.split("\n\n")[1:3])
+    prose = [part for part in page.split("\n\n")[1:] if not part.startswith("    ")]
+    summary, description = (" ".join(part.split()) for part in prose[:2])
     return {
         "id": rule,
         "shortDescription": {"text": summary},

@@ -17,7 +17,7 @@ from packaging_tool.elf.names import common
 from packaging_tool.elf.symbols import GLOBAL, TLS, Symbol
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.known.catalogue import library_of, matching
-from packaging_tool.model.loader.process import LoadedObject
+from packaging_tool.model.loader.objects import LoadedObject
 from packaging_tool.model.scenarios.scenario import Scenario
 
 from . import duplicate_copy
@@ -80,12 +80,16 @@ def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) ->
     unseen = [
         name
         for name, need in needs.found.items()
-        if not need.elf.contents and not need.symbols.exports
+        if not need.elf.contents and not need.symbols.interposable
     ]
     wanted = {library_stem(name): name for name in (*needs.missing, *unseen)}
     for interposer, moved in loaded.bindings.foreign.items():
         name = wanted.get(library_stem(interposer.elf.soname))
-        if not name or interposer.distribution == file.distribution:
+        if (
+            not name
+            or interposer.role is Role.SYSTEM
+            or interposer.distribution == file.distribution
+        ):
             continue
         names = sorted(common(moved, file.symbols.imports) - system_allocators())
         if not names:

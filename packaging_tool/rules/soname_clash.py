@@ -10,10 +10,9 @@ from packaging_tool.base.file_names import library_stem
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import some, some_symbols
 from packaging_tool.elf.names import common
-from packaging_tool.elf.symbols import WEAK
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.known.system import is_system_library
-from packaging_tool.model.loader.process import LoadedObject, Shadowed
+from packaging_tool.model.loader.objects import Failure, LoadedObject, Refusal, Shadowed
 from packaging_tool.model.scenarios.scenario import Scenario
 
 
@@ -109,8 +108,12 @@ def _judge(
     if not _differ(context, used, wanted):
         return None
     real = _with_contents(context, used, wanted)
-    versions = missing_versions(context, loaded.file, name, real)
-    symbols = [] if versions else _missing_symbols(scenario, loaded, wanted)
+    failure = _failure(scenario, loaded, used, wanted)
+    versions, symbols = list[str](), list[str]()
+    if failure and failure.refusal is Refusal.VERSION:
+        versions += failure.names
+    elif failure:
+        symbols += sorted(common(failure.names, wanted.symbols.exports))
     severity, steps = Severity.ERROR, scenario.told(used, wanted, loaded.file)
     if versions:
         headline = (
@@ -145,6 +148,7 @@ def _judge(
         names=versions or symbols or [name],
         scenario=scenario,
         hops=[Hop(loaded.file, name, used)],
+        failure=failure,
     )
 
 
@@ -157,21 +161,22 @@ def _advice(used: Binary, wanted: Binary) -> str:
     )
 
 
-def missing_versions(context: Context, user: Binary, name: str, provider: Binary) -> list[str]:
-    """glibc checks them only against a library that has any, and musl never does."""
-    if context.uses_musl or not provider.elf.defined_versions:
-        return []
-    return sorted(user.elf.needed_versions.get(name, set()) - provider.elf.defined_versions)
-
-
-def _missing_symbols(scenario: Scenario, loaded: LoadedObject, wanted: Binary) -> list[str]:
-    return sorted(
-        symbol
-        for other in scenario.fresh
-        if other.root is loaded.root
-        for symbol in common(other.bindings.unresolved, wanted.symbols.exports)
-        if other.file.symbols.reference(symbol).binding != WEAK
-    )
+def _failure(
+    scenario: Scenario, loaded: LoadedObject, used: Binary, wanted: Binary
+) -> Failure | None:
+    """How the load fails for want of something that only `wanted` has."""
+    for refused in scenario.refused:
+        failure = refused.failure
+        if (
+            failure.refusal is Refusal.VERSION
+            and refused.loaded is loaded
+            and used in failure.others
+        ):
+            return failure
+        is_of_this_load = failure.refusal is Refusal.SYMBOL and refused.loaded.root is loaded.root
+        if is_of_this_load and common(failure.names, wanted.symbols.exports):
+            return failure
+    return None
 
 
 def _is_stable(context: Context, file: Binary) -> bool:

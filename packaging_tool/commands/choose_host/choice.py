@@ -47,7 +47,7 @@ def choose_host(
         fitting = [
             environment
             for environment in found
-            if environment.binaries[0].elf.abi[0] == needs.machine
+            if any(file.elf.abi[0] == needs.machine for file in environment.binaries)
         ]
         if not fitting:
             raise InputError(f"{objects[0]}: is for another machine than the inputs")

@@ -1,5 +1,6 @@
 """`fix`, from wheels to repaired wheels."""
 
+import itertools
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -25,10 +26,12 @@ from packaging_tool.inputs.wheel import extract, installed_name, list_members
 from packaging_tool.model.scenarios.simulator import Simulator
 from packaging_tool.model.scenarios.stated import check_sequence
 
+from .dynamic_section import rewrite_dynamic_section
+from .loading import LoadRepair, clear_stack
 from .outcome import Change, Fixed
 from .patching import patch
 from .planning import Plan, Planner
-from .renaming import Renaming, rewrite_names
+from .renaming import Renaming
 from .version_scripts import script_name, version_script
 from .visibility import VisibilityChange
 from .wheels import Replacement, copy_wheel
@@ -126,26 +129,29 @@ def _round(
     for change in (change for plan in plans for change in plan.changes):
         changes[change.file] = changes.get(change.file, change) | change
     renamings = list(dict.fromkeys(renaming for plan in plans for renaming in plan.renamings))
+    repairs = list(dict.fromkeys(repair for plan in plans for repair in plan.load_repairs))
     fixed.refusals = list(dict.fromkeys(text for plan in plans for text in plan.refusals))
     fixed.unrepaired = [to_finding(verdict, inputs) for plan in plans for verdict in plan.remaining]
-    if renamings and request.scripts:
-        fixed.refusals.append(f"{renamings[0].old} with a version script")
+    if (renamings or repairs) and request.scripts:
+        fixed.refusals += [f"{renaming.old} with a version script" for renaming in renamings]
         fixed.unrepaired += _audit(inputs, plans, knowledge, settings).findings[:1]
     if fixed.unrepaired:
         return None
-    if not changes and not renamings and not request.scripts:
+    if not changes and not renamings and not repairs and not request.scripts:
         fixed.report = _audit(inputs, plans, knowledge, settings)
         return None
-    if renamings:
+    if renamings or repairs:
         learnt.installations.clear()
-    fixed.changes += _described(request, list(changes.values()), renamings)
+    fixed.changes += _described(request, list(changes.values()), renamings, repairs)
     try:
         if request.scripts:
             return _write_scripts(list(changes.values()), folder)
-        if not request.out and not renamings:
+        if not request.out and not renamings and not repairs:
             return None
         main = [item for item in inputs if item.role is Role.MAIN]
-        return [_stage(item, changes, renamings, folder, request.progress) for item in main]
+        return [
+            _stage(item, changes, renamings, repairs, folder, request.progress) for item in main
+        ]
     except OSError as error:
         raise PackagingToolError(f"cannot write to {folder.parent}: {error.strerror}") from error
 
@@ -177,20 +183,16 @@ def _audit(
 
 
 def _described(
-    request: Request, changes: list[VisibilityChange], renamings: list[Renaming]
+    request: Request,
+    changes: list[VisibilityChange],
+    renamings: list[Renaming],
+    repairs: list[LoadRepair],
 ) -> list[Change]:
     given = {wheel.name: str(wheel) for wheel in request.wheels}
-
-    def label(wheel: Input) -> str:
-        return given[Path(wheel.label).name]
-
-    described = [
-        Change(renaming.old, label(renaming.wheel), new_name=renaming.new) for renaming in renamings
-    ]
-    for change in changes:
-        counts = len(change.hidden), len(change.protected)
-        described.append(Change(change.file.name, label(change.file.source), *counts))
-    return described
+    rows = [(renaming.old, renaming.wheel, str(renaming)) for renaming in renamings]
+    for change in itertools.chain[LoadRepair | VisibilityChange](repairs, changes):
+        rows.append((change.file.name, change.file.source, str(change)))
+    return [Change(file, given[Path(wheel.label).name], text) for file, wheel, text in rows]
 
 
 def _write_scripts(changes: list[VisibilityChange], folder: Path) -> list[Path]:
@@ -206,6 +208,7 @@ def _stage(
     wheel: Input,
     changes: dict[Binary, VisibilityChange],
     renamings: list[Renaming],
+    repairs: list[LoadRepair],
     folder: Path,
     progress: Progress,
 ) -> Path:
@@ -216,13 +219,16 @@ def _stage(
     replacements = {}
     for number, file in enumerate(wheel.binaries):
         is_renamed = any(renaming.affects(file) for renaming in own)
-        if file in changes or is_renamed:
+        search_paths = [repair.search_path for repair in repairs if repair.file is file]
+        if file in changes or is_renamed or search_paths:
             progress(f"rewriting files of {wheel.wheel.name}", number, len(wheel.binaries))
             extract(wheel, members[file.location], path := folder / f"{number}.elf")
             if file in changes:
                 patch(changes[file], path)
-            if is_renamed:
-                rewrite_names(path, file.name, names)
+            if LoadRepair(file) in repairs:
+                clear_stack(file, path)
+            if is_renamed or any(search_paths):
+                rewrite_dynamic_section(path, file.name, names, list(filter(None, search_paths)))
             replacements[file.location] = Replacement(
                 path, names.get(file.file_name, file.file_name)
             )

@@ -24,9 +24,7 @@ class Change:
 
     file: str
     wheel: str
-    hidden: int = 0
-    protected: int = 0
-    new_name: str = ""
+    description: str
 
 
 @dataclass
@@ -53,14 +51,14 @@ def _unrepaired(fixed: Fixed) -> Iterator[str]:
         yield ""
     yield from (f"Cannot rename {refusal}." for refusal in fixed.refusals)
     yield (
-        "Cannot repair: neither hiding symbols nor renaming a library ends this. Make the change "
-        "above in the source. Nothing was written."
+        "Cannot repair: no change to the built files ends this. Make the change above in the "
+        "source. Nothing was written."
     )
 
 
 def _repaired(fixed: Fixed, goal: Severity, is_dry_run: bool) -> Iterator[str]:
     for change in fixed.changes:
-        yield f"{change.file} in {change.wheel}: {_described(change)}"
+        yield f"{change.file} in {change.wheel}: {change.description}"
     if not fixed.changes:
         hint = " Use --warnings to end warnings too." if goal is Severity.ERROR else ""
         yield f"Nothing to repair.{hint}"
@@ -70,12 +68,3 @@ def _repaired(fixed: Fixed, goal: Severity, is_dry_run: bool) -> Iterator[str]:
     elif fixed.report:
         warnings = sum(finding.severity is Severity.WARNING for finding in fixed.report.findings)
         yield f"The result audits with no errors and {count(warnings, 'warning')}."
-
-
-def _described(change: Change) -> str:
-    if change.new_name:
-        return f"renamed to {change.new_name}, also in the files that need it"
-    text = f"{count(change.hidden, 'symbol')} made local"
-    if change.protected:
-        text += f", {change.protected:,} that others need made protected"
-    return text

@@ -14,6 +14,7 @@ from packaging_tool.base.steps import Step
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.model.scenarios.simulator import Simulator
 
+from .loading import LoadRepair, load_repairs
 from .renaming import Renaming, renaming_for
 from .visibility import VisibilityChange, change_against
 
@@ -29,6 +30,7 @@ class Plan:
     judgement: Judgement  # of the unchanged inputs
     changes: list[VisibilityChange] = field(default_factory=list)
     renamings: list[Renaming] = field(default_factory=list)
+    load_repairs: list[LoadRepair] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     remaining: list[Verdict] = field(default_factory=list)  # errors that none of this ends
 
@@ -67,7 +69,9 @@ class Planner:
                     plan.renamings.append(renaming)
                 else:
                     plan.refusals += refusals
-        if plan.renamings:  # which changes what is loaded, so the rest is planned on the result
+        plan.load_repairs = [repair for verdict in verdicts for repair in load_repairs(verdict)]
+        # These change what is loaded, so the rest is planned on the result.
+        if plan.renamings or plan.load_repairs:
             return plan
         while better := self._improve(changes, verdicts):
             changes, verdicts = better

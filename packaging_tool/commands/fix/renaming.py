@@ -2,13 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from packaging_tool.analysis.clash import Clash
-from packaging_tool.base.errors import PackagingToolError
-from packaging_tool.base.signals import deferred
 from packaging_tool.inputs.model import Binary, Input, Role
 from packaging_tool.model.scenarios.view import Scenarios
 
@@ -28,6 +24,9 @@ class Renaming:
 
     def affects(self, file: Binary) -> bool:
         return self.old in (file.elf.soname, file.file_name, *file.elf.needed)
+
+    def __str__(self) -> str:
+        return f"renamed to {self.new}, also in the files that need it"
 
 
 def renaming_for(scenarios: Scenarios, clash: Clash) -> tuple[Renaming | None, list[str]]:
@@ -63,23 +62,3 @@ def _obstacle(scenarios: Scenarios, file: Binary, name: str) -> str:
             if is_foreign and loaded.needs.found.get(name) is file and not has_its_own:
                 return f"{loaded.file.name}, of another wheel, needs it by its name"
     return ""
-
-
-def rewrite_names(path: Path, label: str, names: Mapping[str, str]) -> None:
-    """Change the file's SONAME, its `DT_NEEDED` entries and its version needs."""
-    try:
-        with deferred():  # an exception inside its initialiser would abort the process
-            import lief
-    except ImportError as error:
-        raise PackagingToolError(f"{label}: renaming a library needs LIEF; install it") from error
-    lief.logging.disable()
-    binary = lief.ELF.parse(path)
-    if binary is None:
-        raise PackagingToolError(f"{label}: LIEF cannot read it")
-    for entry in binary.dynamic_entries:
-        if isinstance(entry, lief.ELF.DynamicEntryLibrary | lief.ELF.DynamicSharedObject):
-            entry.name = names.get(str(entry.name), str(entry.name))
-    for need in binary.symbols_version_requirement:
-        need.name = names.get(need.name, need.name)
-    # `Binary.write` reports no error when the disk is full.
-    path.write_bytes(binary.write_to_bytes())

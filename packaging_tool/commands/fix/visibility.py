@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from packaging_tool.analysis.clash import Clash
+from packaging_tool.base.wording import count
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library, libraries, library_of, matches
@@ -42,6 +43,12 @@ class VisibilityChange:
         """The file as the loader model will see it afterwards."""
         symbols = self.file.symbols.with_hidden(self.hidden, self.protected)
         return replace(self.file, elf=replace(self.file.elf, symbols=symbols))
+
+    def __str__(self) -> str:
+        kept = (
+            f", {len(self.protected):,} that others need made protected" if self.protected else ""
+        )
+        return f"{count(len(self.hidden), 'symbol')} made local{kept}"
 
 
 def change_against(

@@ -1,10 +1,16 @@
 """`run`: from a command to a report on the processes that it started."""
 
+import functools
+import itertools
+import os
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
+from packaging_tool.analysis.clash import Clash, Rule
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.knowledge import Knowledge
 from packaging_tool.auditing.audit import report_of
@@ -12,32 +18,37 @@ from packaging_tool.auditing.engine import Verdict, reduced, run_rules
 from packaging_tool.auditing.judging import errors_in, simulators
 from packaging_tool.auditing.verdicts import to_finding
 from packaging_tool.base.errors import InputError
-from packaging_tool.base.findings import Finding, RecordedProcess, Report, Severity
-from packaging_tool.base.scratch import private_folder
-from packaging_tool.base.steps import Run, Step
+from packaging_tool.base.findings import Blame, Finding, RecordedProcess, Report, Severity
+from packaging_tool.base.steps import Import, Run, Step
 from packaging_tool.base.tracing import span
+from packaging_tool.base.wording import some
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import Binary, Input, Unread
 from packaging_tool.inputs.reader import naming_corrupt_files
+from packaging_tool.known.system import is_c_library
+from packaging_tool.model.loader.objects import Refusal
 from packaging_tool.model.scenarios.recorded import Recording, recorded
-from packaging_tool.model.scenarios.scenario import Scenario
 from packaging_tool.model.scenarios.simulator import Simulator
-from packaging_tool.rules import registered_twice, undefined_symbol
+from packaging_tool.rules import registered_twice
 
 from . import files as real_files
 from .command import Finished, run_logged
 from .files import Files
 from .log import Recorded, read_logs
+from .log_folder import log_folder, still_running
 from .resolving import resolve
+from .scripts import imports_in
+from .watching import Watch
 
 
 class _Process(NamedTuple):
     """One recorded program, with its files."""
 
     log: Recorded
-    recording: Recording | None
+    recording: Recording
     files: dict[str, Binary | None]
     status: int | None  # known only of the command itself
+    may_have_failed: bool
 
     @property
     def initialising(self) -> Binary | None:
@@ -46,24 +57,63 @@ class _Process(NamedTuple):
 
 
 def explain_run(command: Sequence[str]) -> tuple[Report, int]:
-    """The findings are not merged yet. Also returns the command's status; negative for a signal."""
+    """The findings, not merged yet, and the command's status, which is negative for a signal."""
     if sys.platform != "linux":
         raise InputError("`run` reads glibc's loader log, and so works only on Linux")
-    with private_folder() as folder:
+    with log_folder() as folder:
         with span("command"):
             finished = run_logged(command, folder)
-        logs = read_logs(folder)
+        logs, gaps = read_logs(folder), list(_gaps_in_the_record(folder, finished.watch))
     if not logs:
+        cause = "it is static, setuid or linked with musl, or it could not be started"
+        if finished.watch.was_full:
+            cause = f"{tempfile.gettempdir()} is full"
         raise InputError(
-            f"{command[0]} left no record of its loads (status {finished.status}): it is static, "
-            "setuid or linked with musl, or it could not be started"
+            f"{command[0]} left no record of its loads (status {finished.status}): {cause}"
         )
-    files = Files(finished.folders, command)
+    files = Files(finished.watch.folders, command)
     try:
         with span("explain"):
-            return report_on(logs, files, finished), finished.status
+            processes = list(_processes(logs, files, finished, command))
+            return _report(processes, files, gaps), finished.status
     finally:
         real_files.forget()
+
+
+def _gaps_in_the_record(folder: Path, watch: Watch) -> Iterator[Unread]:
+    if watch.was_full:
+        problem = "is cut off, since its folder filled up, so later loads are left out"
+        yield Unread("the loader's log", problem, "set TMPDIR to a folder with more room", True)
+    for pid in watch.without_a_log:
+        problem = (
+            "closed the descriptor of the loader's log: its later loads are left out, and if it "
+            "reused that number, lines of the log went into its own file"
+        )
+        yield Unread(f"process {pid}", problem, "check its files, and `run` it directly", True)
+    if pids := still_running(folder):
+        problem = "outlived the command, so its later loads are left out"
+        yield Unread(f"process {some(pids)}", problem, f"remove {folder.parent} once it has ended")
+
+
+def _processes(
+    logs: list[Recorded], files: Files, finished: Finished, command: Sequence[str]
+) -> Iterator[_Process]:
+    own, watch = [log for log in logs if log.pid == finished.pid][-1:], finished.watch
+    imports = functools.cache(imports_in)
+    for log in logs:
+        program = watch.programs.get((log.pid, log.started_with[0]), "")
+        arguments = command if log.pid == finished.pid else watch.arguments.get(log.pid, command)
+        # Behind `ld.so PROGRAM`, /proc shows the loader.
+        is_the_loader = is_c_library(os.path.basename(program))
+        recording, found = resolve(
+            log, files, "" if is_the_loader else program, imports(tuple(arguments))
+        )
+        for load in recording.loads:
+            if load.failure and load.failure.file and load.failure.unmapped:
+                files.neighbours_of(load.failure.file, load.failure.unmapped)
+        status = finished.status if log in own else None
+        has_died = bool(log.initialising) or (status is None and not log.has_exited)
+        yield _Process(log, recording, found, status, has_died or bool(finished.status))
 
 
 def simulator_for(files: Files) -> Simulator:
@@ -72,37 +122,33 @@ def simulator_for(files: Files) -> Simulator:
     return simulators([environment])[0]
 
 
-def report_on(logs: list[Recorded], files: Files, finished: Finished) -> Report:
-    own = [log for log in logs if log.pid == finished.pid][-1:]
-    processes = [
-        _Process(log, *resolve(log, files), finished.status if log in own else None) for log in logs
-    ]
+def _report(processes: list[_Process], files: Files, gaps: list[Unread]) -> Report:
     inputs = [*files.inputs.values()] or [Input("the command")]
-    inputs[0].unread += _unread(processes)
+    inputs[0].unread += gaps + _unread(processes)
     simulator, knowledge = simulator_for(files), Knowledge()
     found: dict[object, Finding] = {}
     judged: dict[object, list[Finding]] = {}
     shown = []
     with naming_corrupt_files(inputs):
         for process in processes:
-            survived = process.log.has_exited and not process.initialising and not finished.status
             key = (
                 process.recording,
                 process.initialising,
-                survived,
-                frozenset(process.log.undefined),
+                process.may_have_failed,
+                process.log.has_exited,
             )
             if key not in judged:
-                judged[key] = list(_judge(simulator, knowledge, process, survived))
+                judged[key] = list(_judge(simulator, knowledge, process))
             for finding in judged[key]:
-                known = found.setdefault((finding.rule, finding.files, finding.message), finding)
-                if finding._background.explains_the_end and not known._background.explains_the_end:
-                    found[finding.rule, finding.files, finding.message] = finding
+                same = finding.rule, finding.files, finding.message
+                found[same] = max(found.get(same, finding), finding, key=_weight)
             shown.append(_shown(process, judged[key]))
-        findings = sorted(
-            found.values(), key=lambda finding: not finding._background.explains_the_end
-        )
+        findings = sorted(found.values(), key=_weight, reverse=True)
         return replace(report_of(inputs, [], findings, knowledge), processes=tuple(shown))
+
+
+def _weight(finding: Finding) -> tuple[int, int]:
+    return finding._background.explains_the_end, finding.severity.rank
 
 
 def _unread(processes: list[_Process]) -> list[Unread]:
@@ -118,77 +164,96 @@ def _unread(processes: list[_Process]) -> list[Unread]:
     return unread + [Unread(name, problem, fix) for name in sorted(others)]
 
 
-def _judge(
-    simulator: Simulator, knowledge: Knowledge, process: _Process, survived: bool
-) -> Iterator[Finding]:
-    if not process.recording:
-        return
+def _judge(simulator: Simulator, knowledge: Knowledge, process: _Process) -> Iterator[Finding]:
     context = Context(recorded(simulator, process.recording), knowledge, only_loaded=True)
-    verdicts = (_as_it_went(verdict, process, survived) for verdict in run_rules(context))
-    for verdict in reduced(filter(None, verdicts)):
-        rule, clash = verdict
+    for rule, clash in reduced(_as_it_went(verdict, process) for verdict in run_rules(context)):
         files = dict(clash.files)
         if (running := process.initialising) in files and running:
             files[running] += "; its initialisers were running when the process ended"
         finding = to_finding(
             Verdict(rule, replace(clash, files=files)), simulator.environment.inputs
         )
-        is_error = clash.severity is Severity.ERROR
-        if is_error and clash.steps:
+        if clash.severity is Severity.ERROR:
             order = _safe_order(simulator, knowledge, process.recording, clash.steps)
-            finding = replace(finding, safe_order=order)
-        explains = is_error and _could_have_ended(process, clash.scenario, list(files))
-        yield replace(finding, _background=replace(finding._background, explains_the_end=explains))
+            background = replace(finding._background, explains_the_end=_blame(rule, clash, process))
+            finding = replace(finding, safe_order=order, _background=background)
+        yield finding
 
 
-def _as_it_went(verdict: Verdict, process: _Process, survived: bool) -> Verdict | None:
-    """The log knows better than the model whether a load failed, and whether the process lived."""
+def _as_it_went(verdict: Verdict, process: _Process) -> Verdict:
+    """What the process got past is no error."""
     rule, clash = verdict
-    if rule is undefined_symbol.RULE:
-        is_version = any(
-            name not in file.symbols.imports
-            for file in list(clash.files)[:1]
-            for name in clash.names
-        )
-        if not is_version and process.log.undefined.isdisjoint(clash.names):
-            return None
-        return Verdict(rule, replace(clash, severity=Severity.ERROR))
-    if rule is registered_twice.RULE and clash.through_symbols and survived:
+    if clash.failure:
+        return Verdict(rule, _failure_as_it_went(clash, process))
+    if clash.severity is not Severity.ERROR or process.may_have_failed:
+        return verdict
+    if rule is registered_twice.RULE:
+        headline = f"the process lived, although the model says that {clash.headline}"
+        return Verdict(rule, replace(clash, severity=Severity.WARNING, headline=headline))
+    if len(clash.steps) == 1:  # one package's own import, which its maker has run too
         return Verdict(rule, replace(clash, severity=Severity.WARNING))
     return verdict
 
 
-def _could_have_ended(process: _Process, scenario: Scenario | None, files: list[Binary]) -> bool:
-    """A process that died in a file's start-up code died of something in that load."""
+def _failure_as_it_went(clash: Clash, process: _Process) -> Clash:
+    assert clash.failure
+    is_missing = clash.failure.refusal is Refusal.MISSING
+    if process.may_have_failed and _was_the_last_load(clash, process):
+        # Asking for a library by name is also how code finds out whether there is one.
+        is_a_probe = is_missing and not clash.failure.file.elf.contents
+        return replace(clash, severity=Severity.WARNING if is_a_probe else Severity.ERROR)
+    severity = Severity.NOTE if is_missing else Severity.WARNING
+    return replace(clash, severity=severity, headline=f"{clash.headline}; the process went on")
+
+
+def _was_the_last_load(clash: Clash, process: _Process) -> bool:
+    """Printing a traceback may load more of Python's own modules, but no package."""
+    assert clash.scenario
+    failed = clash.scenario.actions[-1].file
+    later = itertools.takewhile(
+        lambda load: load.file is not failed, reversed(process.recording.loads)
+    )
+    return not any(
+        isinstance(load.step, Import) and load.mode is not None and not load.failure
+        for load in later
+    )
+
+
+def _blame(rule: Rule, clash: Clash, process: _Process) -> Blame:
+    """It is certain only if the finding predicts this very failure, in this file."""
     running = process.initialising
     if not running:
-        return bool(process.status)
-    objects = scenario.process.objects if scenario else {}
-    roots = {objects[file].root for file in files if file in objects}
-    return running in files or (running in objects and objects[running].root in roots)
+        if clash.failure:
+            return Blame.CERTAIN if process.log.has_exited else Blame.POSSIBLE
+        return Blame.POSSIBLE if process.may_have_failed else Blame.NONE
+    if running in clash.files:
+        return Blame.CERTAIN if rule is registered_twice.RULE else Blame.POSSIBLE
+    objects = clash.scenario.process.objects if clash.scenario else {}
+    roots = {objects[file].root for file in clash.files if file in objects}
+    return Blame.POSSIBLE if running in objects and objects[running].root in roots else Blame.NONE
 
 
 def _safe_order(
     simulator: Simulator, knowledge: Knowledge, recording: Recording, failing: Sequence[Step]
 ) -> tuple[str, ...]:
     """The last step's loads moved before all others that are involved, if that ends the errors."""
-    *earlier, last = failing
-    if not earlier or isinstance(failing[0], Run):
+    if len(failing) < 2 or isinstance(failing[0], Run):
         return ()
+    *earlier, last = failing
     loads = recording.loads
     position = next(n for n, load in enumerate(loads) if load.step in (*earlier, last))
     moved = [load for load in loads[position:] if load.step == last]
     rest = [load for load in loads[position:] if load.step != last]
     # What failed to load was unloaded, which would not happen in an order that works.
     reordered = [
-        load
+        load._replace(failure=None) if load in moved or load in rest else load
         for load in (*loads[:position], *moved, *rest)
         if load.mode is not None or load in loads[:position]
     ]
     trial = recording._replace(loads=tuple(reordered), searched=frozenset())
     # An error that these loads have no part in is there in either order, and has its own finding.
     packages = {load.file.distribution for load in moved}
-    for clash in errors_in(recorded(simulator, trial), knowledge, but=undefined_symbol.RULE):
+    for clash in errors_in(recorded(simulator, trial, is_a_trial=True), knowledge):
         if any(file.distribution in packages for file in clash.files):
             return ()
     return tuple(map(str, (last, *earlier)))
@@ -196,11 +261,13 @@ def _safe_order(
 
 def _shown(process: _Process, findings: list[Finding]) -> RecordedProcess:
     running = process.initialising
+    blame = max((finding._background.explains_the_end for finding in findings), default=Blame.NONE)
     return RecordedProcess(
         pid=process.log.pid,
         program=process.log.started_with[0],
         files=len(process.files),
         status=process.status,
         initialising=running.name if running else "",
-        is_explained=any(finding._background.explains_the_end for finding in findings),
+        is_explained=blame is not Blame.NONE,
+        is_certain=blame is Blame.CERTAIN,
     )

@@ -1,20 +1,25 @@
 """The real files behind the names in a log, and whose they are."""
 
 import functools
+import glob
 import itertools
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging_tool.base import limits
 from packaging_tool.base.errors import InputError
-from packaging_tool.elf.file import ElfFile
-from packaging_tool.inputs.folder import read_file
+from packaging_tool.base.file_names import library_stem
+from packaging_tool.elf.file import ElfFile, for_another_machine, unreadable_elf
+from packaging_tool.inputs.folder import read_among_others, read_file
 from packaging_tool.inputs.model import Binary, Input, Role, real_path
 from packaging_tool.inputs.owners import Owner, installed_files
 from packaging_tool.known.system import SYSTEM, is_system_library
+from packaging_tool.model.loader.refusals import NOT_FOUND
+from packaging_tool.model.python.source.modules import top_of
 
 _SYSTEM_FOLDERS = re.compile(r"/(usr/)?(lib\w*|s?bin)/")
 
@@ -28,19 +33,51 @@ class Files:
         self._read = functools.cache(self._read_real)
         self._records = functools.cache(_records_in)
         self.find = functools.cache(self._find)
+        self.refused = functools.cache(self._refused)
         self._first_packages: dict[str, str] = {}
         self.inputs: dict[str, Input] = {}
         self.packages: dict[Binary, str] = {}  # the top-level Python package that holds a file
 
-    def _find(self, name: str, layout: tuple[int, int] | None, is_program: bool) -> Binary | None:
-        if is_program and "/" not in name:
-            name = shutil.which(name) or name
+    def _find(self, name: str, layout: tuple[int, int] | None) -> Binary | None:
+        if "/" not in name:  # a program, which is not looked for here
+            return None
         paths = [name] if os.path.isabs(name) else (f"{folder}/{name}" for folder in self._starts())
         for path in paths:
             elf = _facts(real_path(Path(path))) if os.path.isfile(path) else None
             if elf and (not layout or _dynamic_address(elf) == layout[0]):
                 return self._read(real_path(Path(path)))
         return None
+
+    def find_program(self, name: str) -> Binary | None:
+        return self.find(name if "/" in name else shutil.which(name) or name, None)
+
+    def unknown_program(self, name: str, libraries: Iterable[Binary]) -> Binary:
+        """Stands for a program that cannot be found, so that its libraries are still judged."""
+        needed = tuple(file.elf.soname or file.file_name for file in libraries)
+        return Binary(
+            name,
+            name,
+            replace(unreadable_elf(""), needed=needed, is_program=True),
+            SYSTEM,
+            "<machine>",
+        )
+
+    def _refused(self, name: str, program: Binary) -> Binary:
+        """The file of a `dlopen` that failed before anything was mapped."""
+        if "/" in name and os.path.isfile(name) and os.access(name, os.R_OK):
+            elf = read_among_others(Path(name), name) or unreadable_elf("invalid ELF header")
+            if elf.contents and program.elf.contents and elf.abi != program.elf.abi:
+                elf = for_another_machine(elf)
+            return self._described(real_path(Path(name)), elf)
+        return self._described(Path(name), unreadable_elf(NOT_FOUND))
+
+    def neighbours_of(self, file: Binary, name: str) -> list[Binary]:
+        """The unloaded files of its package that are named like a library that it needs."""
+        root, package = file.source.import_root, top_of(file.location).partition(".")[0]
+        if not root:
+            return []
+        paths = root.glob(f"{glob.escape(package)}*/**/{glob.escape(library_stem(name))}*.so*")
+        return [self._read(real_path(path)) for path in paths if _facts(real_path(path))]
 
     def _starts(self) -> Iterator[str]:
         """The log does not say where a process worked, so a file's layout must tell."""
@@ -51,6 +88,9 @@ class Files:
     def _read_real(self, path: Path) -> Binary:
         elf = _facts(path)
         assert elf
+        return self._described(path, elf)
+
+    def _described(self, path: Path, elf: ElfFile) -> Binary:
         site, owner = self._owner(path)
         root = site if owner and owner.is_wheel else _above_packages(path)
         location = os.path.relpath(path, root) if root else f"<loose>{path.parent}/<>/{path.name}"
@@ -67,7 +107,7 @@ class Files:
         if is_system_library(elf.soname) and not (owner and owner.is_wheel):
             source = SYSTEM
         file = Binary(name, location, elf, source, distribution, path, str(owner or ""))
-        if source is not SYSTEM:
+        if source is not SYSTEM and elf.contents:
             source.binaries.append(file)
         is_importable = file.entry_points or (root and (root / package / "__init__.py").is_file())
         if is_importable:

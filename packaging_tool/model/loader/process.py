@@ -3,58 +3,26 @@
 import copy
 import logging
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from packaging_tool.base.steps import Mode
 from packaging_tool.inputs.model import Binary
 
 from .binding import Binder, Bindings
+from .objects import LoadedObject, Needs, Shadowed
+from .refusals import VersionsIn, failures_of
+from .static_tls import StaticTls
 
 # The file that a name leads to, given the file that needs it and those that caused its loading.
 Find = Callable[[str, Sequence[Binary]], Binary | None]
 _log = logging.getLogger(__name__)
 
 
-class Shadowed(NamedTuple):
-    """A `DT_NEEDED` name that an earlier file already answered to."""
-
-    name: str
-    used: Binary
-    wanted: Binary
-
-
-@dataclass(eq=False)
-class Needs:
-    """What the search made of one file's dependencies."""
-
-    found: dict[str, Binary] = field(default_factory=dict)
-    filtees: list[Binary] = field(default_factory=list)  # searched before the file itself
-    missing: list[str] = field(default_factory=list)
-    shadowed: list[Shadowed] = field(default_factory=list)
-
-    @property
-    def files(self) -> tuple[Binary, ...]:
-        return tuple(dict.fromkeys(self.found.values()))
-
-
-@dataclass(eq=False)
-class LoadedObject:
-    """A file in a process."""
-
-    file: Binary
-    bindings: Bindings
-    needs: Needs
-    root: Binary  # whose `dlopen`, or start, brought it in
-    scope: list[Binary]  # the order in which its references are looked up
-    is_lazy: bool  # its calls are bound when they are first made
-
-
 class Process:
     """The files that are loaded, their scopes, and where their references bind."""
 
-    def __init__(self, find: Find, binder: Binder) -> None:
-        self._find = find
+    def __init__(self, find: Find, versions_in: VersionsIn, binder: Binder) -> None:
+        self._find, self._versions_in = find, versions_in
+        self.static_tls = StaticTls(binder.musl)
         self._binder = binder
         self._names: dict[str, Binary] = {}
         self._unique: dict[str, Binary] = {}
@@ -65,6 +33,7 @@ class Process:
         child = copy.copy(self)
         child._names, child._unique = dict(self._names), dict(self._unique)
         child.objects, child.global_scope = dict(self.objects), dict(self.global_scope)
+        child.static_tls = self.static_tls.copy()
         return child
 
     def named(self, name: str) -> Binary | None:
@@ -80,11 +49,13 @@ class Process:
     def open(self, root: Binary, mode: Mode, preloads: Sequence[Binary] = ()) -> list[LoadedObject]:
         """`dlopen`, or with `Mode.GLOBAL` in an empty process, a program's start.
 
-        Returns the newly loaded files in the order in which they are initialised.
+        Returns the newly loaded files in the order in which they are initialised. One that
+        the loader would refuse has `failures`, and stays loaded until the caller unloads it.
         """
         if mode & Mode.NOLOAD and root not in self.objects:
             return []
         fresh: dict[Binary, Needs] = {}
+        is_start = not self.objects
 
         def needs_of(file: Binary, chain: tuple[Binary, ...]) -> Needs:
             if file in self.objects:
@@ -99,12 +70,18 @@ class Process:
         deep = mode & Mode.DEEPBIND and not musl
         scope = [*local, *self.global_scope] if deep else [*self.global_scope, *local]
         loaded = []
+        stand_ins = [name for needs in fresh.values() for name in needs.shadowed]
         for file in _dependencies_first(local, fresh):
             its_scope = [file, *scope] if file.elf.symbolic and not musl and not deep else scope
             bindings = self._share_unique(self._binder.bind(file, its_scope))
             is_lazy = bool(mode & Mode.LAZY) and not file.elf.binds_now and not musl
-            self.objects[file] = LoadedObject(file, bindings, fresh[file], root, its_scope, is_lazy)
+            self.objects[file] = LoadedObject(
+                file, bindings, fresh[file], root, its_scope, is_lazy, stand_ins
+            )
             loaded.append(self.objects[file])
+        for new in loaded:
+            new.failures += failures_of(new, self.objects, self._versions_in, musl, is_start)
+        self.static_tls.place(loaded, is_start)
         if mode & Mode.GLOBAL:
             self.global_scope |= dict.fromkeys(local)
         _log.debug("load %s, %s: %s", root.name, mode, list(fresh))
@@ -115,6 +92,7 @@ class Process:
         for file in files:
             self.objects.pop(file, None)
             self.global_scope.pop(file, None)
+            self.static_tls.taken.pop(file, None)
         self._names = {name: file for name, file in self._names.items() if file not in files}
         self._unique = {name: file for name, file in self._unique.items() if file not in files}
 

@@ -3,19 +3,23 @@
 import functools
 import logging
 import os
+import platform
 import posixpath
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from packaging_tool.base.file_names import without_hashes
 from packaging_tool.inputs.environments import Environment
-from packaging_tool.inputs.folder import read_file
-from packaging_tool.inputs.model import PREFIX, SITE, Binary, Input, Role, real_path
+from packaging_tool.inputs.folder import read_among_others
+from packaging_tool.inputs.model import PREFIX, SITE, Binary, Input, Role, location_of, real_path
+from packaging_tool.inputs.tags import ABIS
 from packaging_tool.known import system
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
-_VERSIONED_FOLDER = re.compile(rf"^{PREFIX}/lib(?:64)?/python[\d.]*t?(?=/)")
+_LIB = re.compile(r"\$LIB\b|\$\{LIB\}")
+_PLATFORM = re.compile(r"\$PLATFORM\b|\$\{PLATFORM\}")
 _MACHINE = Input("this machine", Role.MACHINE)
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _HWCAPS = re.compile(r"glibc-hwcaps/[^/]+/")
@@ -29,10 +33,12 @@ class Search:
         """`program` is what opens the libraries, whose `RPATH` they then inherit."""
         self._environment = environment
         self._musl = environment.uses_musl
-        self._real = {real_path(file.path): file for file in environment.binaries if file.path}
+        files = (*environment.rejects, *environment.binaries)
+        self._real = {real_path(file.path): file for file in files if file.path}
         self._outside: dict[Path, Binary | None] = {}
-        self._found: dict[tuple[str, tuple[str, ...], bool], Binary | None] = {}
-        self._folders = functools.cache(self._search_path)
+        self._found: dict[tuple[str, tuple[str, ...], bool, bool], Binary | None] = {}
+        self.versions_in = functools.cache(self._versions_in)
+        self.folders = functools.cache(self._search_path)
         self._loose: dict[str, Binary] = {}
         for file in self._real.values():
             if not file.source.import_root:
@@ -51,21 +57,23 @@ class Search:
             return system.system_library(system.C_LIBRARY)
         user = chain[0]
         if "/" in name:
-            return self._at(self._expand(name, user), user)
+            return next(
+                filter(None, (self._at(path, user) for path in self._expand(name, user))), None
+            )
         if self._musl:
-            folders = tuple(folder for file in chain for folder in self._folders(file))
+            folders = tuple(folder for file in chain for folder in self.folders(file))
         elif user.elf.runpath is not None:
-            folders = self._folders(user)
+            folders = self.folders(user)
         else:
             openers = [] if chain[-1].elf.is_program else self._opener
             inherited = (file for file in (*chain, *openers) if file.elf.runpath is None)
-            folders = tuple(folder for file in inherited for folder in self._folders(file))
+            folders = tuple(folder for file in inherited for folder in self.folders(file))
         is_on_this_machine = bool(user.path or (self._opener and not user.is_given))
         if is_on_this_machine:
             variable = tuple(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
             after_rpath = user.elf.runpath is None and not self._musl
             folders = folders + variable if after_rpath else variable + folders
-        key = name, folders, is_on_this_machine
+        key = name, folders, is_on_this_machine, user.elf.skips_default_folders
         if key not in self._found:
             self._found[key] = next(filter(None, self._candidates(name, folders, user)), None)
             _log.debug("%s needs %s: %s, from %s", user.name, name, self._found[key], folders)
@@ -120,8 +128,11 @@ class Search:
                 yield self._at(candidate, user)
         # A loose file has no place of its own, so it serves wherever its name is wanted.
         yield self._loose.get(name)
+        if user.elf.skips_default_folders and not self._musl:
+            return
         if is_system:
-            yield system.system_library(name)
+            if not self._runs_here(user) or self._machine_path(name):
+                yield system.system_library(name)
         elif system.is_musl_name(name) and name.endswith(".so"):
             yield system.system_library(system.C_LIBRARY)
         elif user.path:
@@ -129,19 +140,42 @@ class Search:
 
     def _search_path(self, file: Binary) -> tuple[str, ...]:
         folders = file.elf.rpath if file.elf.runpath is None else file.elf.runpath
-        return tuple(self._expand(folder, file) for folder in folders)
+        return tuple(path for folder in folders for path in self._expand(folder, file))
 
-    def _expand(self, path: str, file: Binary) -> str:
+    def _expand(self, path: str, file: Binary) -> list[str]:
+        """Each thing that the path may stand for."""
         origin = file.path.parent.as_posix() if file.path else f"{SITE}/{file.location}/.."
-        return _ORIGIN.sub(lambda _: origin, path)
+        paths = [path]
+        for token, values in ((_LIB, system.LIB_FOLDERS), (_PLATFORM, system.PLATFORMS)):
+            if token.search(path) and not self._musl:
+                machine = next((name for name, abi in ABIS.items() if abi == file.elf.abi), "")
+                paths = [
+                    token.sub(value.format(machine=machine), old)
+                    for old in paths
+                    for value in values
+                ]
+        return [_ORIGIN.sub(lambda _: origin, path) for path in paths]
+
+    def _runs_here(self, user: Binary) -> bool:
+        is_ours = user.elf.abi == ABIS.get(platform.machine()) and not self._musl
+        return bool(user.path) and is_ours and sys.platform == "linux"
+
+    def _machine_path(self, name: str) -> str | None:
+        return next(
+            filter(os.path.isfile, (f"{folder}/{name}" for folder in _machine_folders())), None
+        )
+
+    def _versions_in(self, need: Binary, name: str, user: Binary) -> frozenset[str]:
+        """The symbol versions that a dependency defines; none if that is not known."""
+        if not need.elf.contents and self._runs_here(user):
+            need = self.on_this_machine(name, user) or need
+        return need.elf.defined_versions
 
     def _at(self, path: str, user: Binary) -> Binary | None:
         normal = posixpath.normpath(path)
         if normal.startswith(PREFIX):
-            normal = _VERSIONED_FOLDER.sub(posixpath.dirname(SITE), normal)
-            inside = normal.removeprefix(f"{SITE}/")  # the usual case, which `relpath` is slow at
-            location = posixpath.relpath(normal, SITE) if inside == normal else inside
-            return self._environment.files.get(location)
+            found = self._environment.files.get(location_of(normal))
+            return found if found and _fits(found, user) else None
         if not user.path and (user.is_given or not self._opener):
             return None
         # Wheels are installed into a folder that is given with them.
@@ -154,17 +188,22 @@ class Search:
             return None
         real = real_path(Path(path))
         found = self._real.get(real) or self._read_outside(real, path)
-        return found if found and user.elf.abi in (found.elf.abi, ("", 0, "")) else None
+        return found if found and _fits(found, user) else None
 
     def _read_outside(self, real: Path, path: str) -> Binary | None:
         if real not in self._outside:
             self._outside[real] = None
-            if elf := read_file(real, path):
+            if elf := read_among_others(real, path):
                 name = posixpath.normpath(path)
                 source = system.SYSTEM if system.is_system_library(elf.soname) else _MACHINE
                 place = real if elf.is_program else Path(path)
                 self._outside[real] = Binary(name, name, elf, source, "<machine>", place)
         return self._outside[real]
+
+
+def _fits(found: Binary, user: Binary) -> bool:
+    """The search passes over a file for another machine."""
+    return found.elf.abi == user.elf.abi or not found.elf.abi[0] or not user.elf.abi[0]
 
 
 def is_in_a_default_folder(path: Path) -> bool:

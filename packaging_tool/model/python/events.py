@@ -25,6 +25,7 @@ class Reason(enum.Enum):
     UNKNOWN_TARGET = enum.auto()
     UNKNOWN_MODE = enum.auto()
     NO_LOADER = enum.auto()
+    BLOCKED = enum.auto()
 
 
 class Uncertainty(NamedTuple):
@@ -53,6 +54,7 @@ class Uncertainty(NamedTuple):
             Reason.UNKNOWN_TARGET: f"what {site} loads cannot be worked out, so it may be this",
             Reason.UNKNOWN_MODE: f"the mode at {site} cannot be worked out, and may be RTLD_GLOBAL",
             Reason.NO_LOADER: f"no Python code in the inputs loads {site}",
+            Reason.BLOCKED: f"once the load that fails on the way to {site} is mended",
         }[self.reason]
 
 
@@ -114,6 +116,7 @@ class ImportModule(NamedTuple):
     key: str
     site: str
     conditions: Conditions
+    is_caught: bool = False  # the code goes on if it fails
 
 
 class ImportUnknown(NamedTuple):
@@ -135,11 +138,12 @@ class ImportOutside(NamedTuple):
 class OpenLibrary(NamedTuple):
     """A `dlopen`, by ctypes or the like."""
 
-    target: str  # an input's location, or a bare name for the loader to search for
+    target: str  # a location in the installation, or a bare name for the loader to search for
     by_name: bool
     flags: FlagChoice
     site: str
     conditions: Conditions
+    is_caught: bool = False
 
 
 class OpenUnknown(NamedTuple):

@@ -52,6 +52,16 @@ class PlannedLoad(NamedTuple):
     by_name: bool
     setting: Setting
     site: str
+    is_import: bool = False
+    is_caught: bool = False  # the code goes on if it fails
+
+
+class _Running(NamedTuple):
+    """A module whose import has begun."""
+
+    events: Iterator[Event]
+    conditions: Conditions = ()
+    resumed_with: Setting | None = None  # the importer's flags, if it catches a failure
 
 
 @dataclass
@@ -64,6 +74,7 @@ class PythonState:
     imported: set[str] = field(default_factory=set)
     saved: dict[str, Setting] = field(default_factory=dict)
     outsider: str = ""  # a package or library, not among the inputs, that may have been loaded
+    unsure_load: str = ""  # a line that may have loaded one of the inputs' libraries
 
     def copy(self) -> "PythonState":
         return replace(self, imported=set(self.imported), saved=dict(self.saved))
@@ -81,6 +92,7 @@ class Replay:
         self._plan, self._index, self._state = plan, plan.index, state
         self._follows, self._is_stated = follows, is_stated
         self._inherited = state.setting
+        self._stack: list[_Running] = []
         self._postponed: list[PlannedLoad] = []
         self._parsed_on_a_doubt = 0
         self.passed_over: set[Certainty] = set()  # worlds in which the import would do more
@@ -88,9 +100,9 @@ class Replay:
     def loads(self, key: str, with_parents: bool = True) -> Iterator[PlannedLoad]:
         """What importing `key` loads. Updates the state."""
         keys = self._index.lineage(key) if with_parents else [key]
-        stack = [(self._imports(keys, ""), Conditions())]
+        stack = self._stack = [_Running(self._imports(keys, ""))]
         while stack:
-            events, outer = stack[-1]
+            events, outer, _ = stack[-1]
             event = next(events, None)
             if event is None:
                 stack.pop()
@@ -107,16 +119,36 @@ class Replay:
             elif not self._happens(conditions):
                 continue
             elif isinstance(event, ImportUnknown):
-                stack.append((self._imports(self._candidates(event), event.site), conditions))
+                stack.append(
+                    _Running(self._imports(self._candidates(event), event.site), conditions)
+                )
             elif event.key not in self._state.imported:
-                parents = self._index.lineage(event.key)[:-1] if event.site else []
-                if not self._state.imported.issuperset(parents):
-                    stack.append((self._imports([*parents, event.key], event.site), conditions))
-                    continue
-                self._state.imported.add(event.key)
-                yield from self._extension(event, conditions)
-                stack.append(self._body(event.key, conditions))
+                yield from self._import(event, conditions)
         yield from self._postponed
+
+    def fail(self, load: PlannedLoad) -> None:
+        """The last load raises. That ends the imports around it, up to one that is caught."""
+        if not load.is_caught:
+            self._postponed.clear()
+        while self._stack:
+            if flags := self._stack.pop().resumed_with:
+                self._state.setting = flags
+                return
+
+    def _import(self, event: ImportModule, conditions: Conditions) -> Iterator[PlannedLoad]:
+        flags = self._state.setting if event.is_caught else None
+        parents = self._index.lineage(event.key)[:-1] if event.site else []
+        if not self._state.imported.issuperset(parents):
+            imports = self._imports([*parents, event.key], event.site)
+            self._stack.append(_Running(imports, conditions, flags))
+            return
+        self._state.imported.add(event.key)
+        self._stack.append(_Running(*self._body(event.key, conditions), flags))
+        yield from self._extension(event, conditions)
+
+    @property
+    def _is_caught(self) -> bool:
+        return any(running.resumed_with for running in self._stack)
 
     def _imports(self, keys: Iterable[str], site: str) -> Iterator[Event]:
         return (ImportModule(key, site, ()) for key in keys)
@@ -149,7 +181,7 @@ class Replay:
         if location := self._index.extensions.get(event.key):
             setting = self._state.setting
             setting = setting._replace(conditions=setting.conditions + conditions)
-            load = PlannedLoad(location, False, setting, event.site)
+            load = PlannedLoad(location, False, setting, event.site, True, self._is_caught)
             yield from self._now_or_later(load, conditions)
 
     def _now_or_later(self, load: PlannedLoad, conditions: Conditions) -> Iterator[PlannedLoad]:
@@ -169,13 +201,19 @@ class Replay:
         self, event: OpenLibrary | OpenUnknown, conditions: Conditions
     ) -> Iterator[PlannedLoad]:
         is_local = not chooses_a_mode(event)
+        if isinstance(event, OpenUnknown) or (conditions and not event.by_name):
+            self._state.unsure_load = self._state.unsure_load or event.site
         if isinstance(event, OpenUnknown) and is_local and not self._is_stated:
             return  # each library that nothing is known to load is tried anyway
         if not self._happens(conditions):
             return
         setting = self._setting(event.flags, event.site, conditions)
         if isinstance(event, OpenLibrary):
-            load = PlannedLoad(event.target, event.by_name, setting, event.site)
+            flags = self._state.setting if event.is_caught else None
+            self._stack.append(_Running(iter(()), conditions, flags))  # for `fail` to end
+            load = PlannedLoad(
+                event.target, event.by_name, setting, event.site, False, self._is_caught
+            )
             yield from self._now_or_later(load, conditions)
         else:
             for location in self._index.own_files(event.package):

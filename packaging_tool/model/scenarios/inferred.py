@@ -4,13 +4,15 @@ Orders are never enumerated. Each way in is tried alone. A file is then tried af
 only if that has symbols which could do it harm. For anything else, a rule asks about a pair.
 """
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from packaging_tool.base.steps import Load, Run
 from packaging_tool.inputs.model import Binary, Role
-from packaging_tool.model.python.events import Certainty, Reason, Uncertainty
+from packaging_tool.model.loader.static_tls import SURPLUS
+from packaging_tool.model.python.events import Certainty, ImportModule, Reason, Uncertainty
 from packaging_tool.model.python.source.modules import parent_of, top_of
 
 from .overlaps import Overlaps
@@ -30,6 +32,7 @@ def inferred(
     entries += explorer.load_orphans()
     explorer.import_under_leaked_flags(entries)
     explorer.load_after_global_loads(every_overlap)
+    explorer.fill_static_tls()
     return explorer.view()
 
 
@@ -70,7 +73,7 @@ class _Explorer:
         keys = set(plan.active) - set(index.startup_files)
         is_closer_look = simulator.followed is not NO_IMPORTS
         if is_closer_look:
-            keys.update(index.top_level())
+            keys.update(index.top_level)
         for key in sorted(filter(self._is_wanted, keys)):
             actions = simulator.import_actions(key)
             yield actions
@@ -80,7 +83,7 @@ class _Explorer:
                 yield [actions[-1]._replace(with_parents=False)]
         for key, location in sorted(index.extensions.items()):
             file = simulator.environment.files[location]
-            if not file.entry_points or not self._is_wanted(location):
+            if not self._is_wanted(location) or not (file.entry_points or key in self._imported):
                 continue
             if file.source.wheel or file.source.import_root:
                 yield simulator.import_actions(key)
@@ -115,6 +118,7 @@ class _Explorer:
         def is_needed(file: Binary) -> bool:
             return file.elf.soname in needed or file.file_name in needed
 
+        refused = {attempt.loaded.root for scenario in sure for attempt in scenario.refused}
         ends = []
         for file in sorted(files, key=is_needed):
             if file not in loaded:
@@ -124,7 +128,10 @@ class _Explorer:
                 for name in file.elf.needed:
                     if earlier := imports.get((top_of(package), name)):
                         actions += earlier.actions
-                uncertainty = Uncertainty(Reason.NO_LOADER, file.name)
+                reason = Reason.BLOCKED if file in refused else Reason.NO_LOADER
+                if self._from_start(actions).has_ended:
+                    actions, reason = [], Reason.BLOCKED
+                uncertainty = Uncertainty(reason, file.name)
                 load = Action(Load(file.name), "", file, uncertainty=uncertainty)
                 ends.append(self._from_start([*actions, load]))
                 loaded.update(ends[-1].process.objects)
@@ -161,3 +168,41 @@ class _Explorer:
                     if scenario.certainty is before.certainty:
                         covered[before].update(scenario.process.objects)
                         break
+
+    @functools.cached_property
+    def _imported(self) -> set[str]:
+        """The files without an entry point that Python source imports all the same."""
+        index, files = self._plan.index, self._simulator.environment.files
+        needed = {name for file in self._files for name in file.elf.needed}
+        suspects = (
+            key
+            for key, location in index.extensions.items()
+            if not files[location].entry_points and files[location].file_name not in needed
+        )
+        return {
+            key
+            for key, importer in index.mentioned_in_imports(filter(self._is_wanted, suspects))
+            if any(
+                isinstance(event, ImportModule) and event.key == key
+                for event in self._plan.events(importer)
+            )
+        }
+
+    def fill_static_tls(self) -> None:
+        """Loads the files that take static TLS one after the other, if they may not all fit."""
+        sure = [
+            scenario for scenario in self._found if scenario.python and not scenario.uncertainty
+        ]
+        sizes = {
+            file: size
+            for scenario in sure
+            for file, size in scenario.process.static_tls.taken.items()
+            if size <= SURPLUS
+        }
+        if sum(sizes.values()) <= SURPLUS:
+            return
+        alone, scenario = Scenarios(self._simulator, sure), self._simulator.start
+        # A TLS descriptor takes room only while there is some, so those files go first.
+        for file in sorted(sizes, key=lambda file: (bool(file.symbols.static_tls), -sizes[file])):
+            if file not in scenario.process.objects and alone.loading(file):
+                scenario = self._follow(scenario, alone.loading(file)[0].actions)

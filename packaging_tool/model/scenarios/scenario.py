@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from packaging_tool.base.steps import Import, Mode, Step
 from packaging_tool.inputs.model import Binary
-from packaging_tool.model.loader.process import LoadedObject, Process
+from packaging_tool.model.loader.objects import Failure, LoadedObject
+from packaging_tool.model.loader.process import Process
 from packaging_tool.model.python.events import Certainty, Uncertainty, certainty_of
 from packaging_tool.model.python.replay import PythonState, Setting
 from packaging_tool.model.python.source.modules import top_of
@@ -49,6 +50,15 @@ class Loading(NamedTuple):
         return "the program" if self.site else "loaded with Python"
 
 
+class Refused(NamedTuple):
+    """A load that fails in a scenario."""
+
+    failure: Failure
+    loaded: LoadedObject
+    site: str = ""  # the line of Python that asked for it
+    is_caught: bool = False
+
+
 class Rank(NamedTuple):
     """Sorts the surest and shortest scenarios first."""
 
@@ -70,6 +80,8 @@ class Scenario:
     uncertainty: Uncertainty | None = None  # why the inputs' own code may never get here
     program: Binary | None = None
     is_recorded: bool = False
+    refused: list[Refused] = field(default_factory=list)  # by the last action
+    has_ended: bool = False  # with a failed load that nothing caught
 
     def __str__(self) -> str:
         return self.told()

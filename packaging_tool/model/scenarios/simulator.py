@@ -10,18 +10,21 @@ from typing import NamedTuple
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.steps import Import, Load, Mode, Run, Step
 from packaging_tool.base.tracing import span
+from packaging_tool.elf.file import unreadable_elf
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import Binary, real_path
 from packaging_tool.inputs.prefixes import python_of
 from packaging_tool.known.system import C_LIBRARY, is_system_library, system_library
 from packaging_tool.model.loader.binding import Binder
 from packaging_tool.model.loader.process import Process
+from packaging_tool.model.loader.refusals import NOT_FOUND
 from packaging_tool.model.loader.search import Search
 from packaging_tool.model.python.events import Certainty, least_likely
 from packaging_tool.model.python.plan import Plan
 from packaging_tool.model.python.replay import PlannedLoad, PythonState, Replay, Setting
 from packaging_tool.model.python.source.modules import top_of
 
+from .failures import ends_the_load, refusals_among, with_its_doubt
 from .scenario import Action, Opening, Scenario
 
 
@@ -65,6 +68,7 @@ class Simulator:
         self.binder = binder or Binder(environment.uses_musl)
         sites = (python_of(item.import_root) for item in environment.inputs if item.import_root)
         self.search = Search(environment, next((python[0] for python in sites if python), None))
+        self._absent = functools.cache(self._absent_file)
         self._next: dict[tuple[Scenario, Action], tuple[Scenario, set[Certainty]]] = {}
 
     def following(self, followed: Following) -> "Simulator":
@@ -77,7 +81,7 @@ class Simulator:
     @functools.cached_property
     def start(self) -> Scenario:
         """A Python that has imported nothing."""
-        process = Process(self.search.find, self.binder)
+        process = Process(self.search.find, self.search.versions_in, self.binder)
         process.open(system_library(C_LIBRARY), Mode.GLOBAL)
         return Scenario(process, PythonState())
 
@@ -130,6 +134,8 @@ class Simulator:
 
     def _step(self, before: Scenario, action: Action) -> tuple[Scenario, set[Certainty]]:
         """Also returns how unlikely the things are that the action was taken not to do."""
+        if before.has_ended:
+            return before, set()
         if (before, action) not in self._next:
             surer = None
             if action.assumes:
@@ -145,9 +151,11 @@ class Simulator:
 
     def _perform(self, before: Scenario, action: Action) -> tuple[Scenario, set[Certainty]]:
         if action.file and action.file.elf.is_program:
-            process = Process(self.search.find, self.binder)
+            process = Process(self.search.find, self.search.versions_in, self.binder)
             fresh = process.open(action.file, Mode.GLOBAL | Mode.LAZY)
-            return Scenario(process, None, (action,), None, fresh, program=action.file), set()
+            started = Scenario(process, None, (action,), None, fresh, program=action.file)
+            started.refused += refusals_among(fresh)
+            return started, set()
         process, python = before.process.fork(), before.python and before.python.copy()
         scenario = Scenario(
             process, python, (*before.actions, action), before, program=before.program
@@ -155,19 +163,20 @@ class Simulator:
         passed_over: set[Certainty] = set()
         if action.file:
             setting = Setting(action.mode, is_lazy=not python)  # as programs open their plugins
-            self._open(scenario, PlannedLoad(action.file.location, False, setting, ""), action.file)
+            self._open(scenario, PlannedLoad(action.file.location, False, setting, ""), action)
         elif python:
             python.assumes = action.assumes
             follows = partial(self.followed.includes, process=process)
             replay = Replay(self.plan, python, follows, is_stated=self.followed is ALL_IMPORTS)
             with span("plan", module=action.key):
                 for load in replay.loads(action.key, action.with_parents):
-                    self._open(scenario, load, None)
+                    if not self._open(scenario, load, action):
+                        replay.fail(load)
             passed_over = replay.passed_over
         else:
             raise InputError(f"`{action.step}` cannot follow `{before.actions[0].step}`")
         has_new_flags = python and before.python and python.setting != before.python.setting
-        if not scenario.opened and not has_new_flags:
+        if not scenario.opened and not scenario.refused and not has_new_flags:
             return before, passed_over
         settings = [opening.setting for opening in scenario.opened.values()]
         settings += [python.setting] if python else []
@@ -177,24 +186,63 @@ class Simulator:
         scenario.uncertainty = least_likely([before.uncertainty, *conditions, action.uncertainty])
         return scenario, passed_over
 
-    def _open(self, scenario: Scenario, load: PlannedLoad, file: Binary | None) -> None:
-        process, (target, by_name, setting, site) = scenario.process, load
-        if not by_name:
-            file = file or self.environment.files[target]
-        elif is_system_library(target, self.environment.uses_musl):
-            file = process.named(target) or system_library(target)
-        else:
-            file = process.named(target)
+    def _open(self, scenario: Scenario, load: PlannedLoad, action: Action) -> bool:
+        """False if the load surely fails, and so leaves nothing in the process."""
+        process, setting = scenario.process, load.setting
+        file = action.file or self._target(scenario, load)
+        if not file or (file.elf.is_program and not file.elf.defect):
+            return True
+        known = list(process.global_scope) if setting.mode & Mode.GLOBAL else None
+        fresh = process.open(file, setting.mode | (Mode.LAZY if setting.is_lazy else 0))
+        refused = [
+            with_its_doubt(
+                attempt._replace(site=load.site, is_caught=load.is_caught),
+                scenario,
+                self.environment,
+            )
+            for attempt in refusals_among(
+                fresh, imported=process.objects.get(file) if load.is_import else None
+            )
+        ]
+        scenario.refused += refused
+        is_sure = not setting.conditions and not action.uncertainty
+        if is_sure and any(
+            ends_the_load(attempt, self.followed is not NO_IMPORTS) for attempt in refused
+        ):
+            process.unload([loaded.file for loaded in fresh])
+            if known is not None:
+                process.global_scope = dict.fromkeys(known)
+            scenario.has_ended = not load.is_caught
+            return False
+        if fresh or refused or (known is not None and len(process.global_scope) > len(known)):
+            scenario.fresh += fresh
+            scenario.opened[file] = Opening(setting, load.site)
+        return True
+
+    def _target(self, scenario: Scenario, load: PlannedLoad) -> Binary | None:
+        if not load.by_name:
+            return self.environment.files.get(load.target) or self._absent(load.target, load.site)
+        file = scenario.process.named(load.target)
+        if is_system_library(load.target, self.environment.uses_musl):
+            return file or system_library(load.target)
         if not file and scenario.python:
-            scenario.python.outsider = scenario.python.outsider or target
-        if file and not file.elf.is_program:
-            known = len(process.global_scope)
-            fresh = process.open(file, setting.mode | (Mode.LAZY if setting.is_lazy else 0))
-            if fresh or len(process.global_scope) > known:
-                scenario.fresh += fresh
-                scenario.opened[file] = Opening(setting, site)
+            scenario.python.outsider = scenario.python.outsider or load.target
+        return file
+
+    def _absent_file(self, location: str, site: str) -> Binary:
+        """Stands for a file that Python opens, and that the installation lacks."""
+        caller = site.rpartition(":")[0]
+        item = next(item for item in self.environment.inputs if caller in item.sources)
+        distribution = self.environment.owner(caller) or item.distribution
+        return Binary(location, location, unreadable_elf(NOT_FOUND), item, distribution)
 
 
 def _effect(scenario: Scenario) -> tuple[object, ...]:
     process, python = scenario.process, scenario.python
-    return list(process.objects), list(process.global_scope), python and python.setting.mode
+    failures = [refused.failure[:3] for refused in scenario.refused]
+    return (
+        list(process.objects),
+        list(process.global_scope),
+        python and python.setting.mode,
+        failures,
+    )

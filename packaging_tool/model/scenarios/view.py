@@ -5,9 +5,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.model.python.events import Reason
 
 from .scenario import Action, Scenario
-from .simulator import ALL_IMPORTS, Simulator
+from .simulator import ALL_IMPORTS, NO_IMPORTS, Simulator
 
 
 class Scenarios:
@@ -23,6 +24,7 @@ class Scenarios:
         """With a `stated` sequence, or a recorded run, no other order is tried."""
         self._simulator, self._stated, self.is_recorded = simulator, stated, is_recorded
         self.is_fixed = is_recorded or stated is not None
+        self.follows_imports = simulator.followed is not NO_IMPORTS
         self.environment, self.binder = simulator.environment, simulator.binder
         self.plan, self.search = simulator.plan, simulator.search
         # Surest and shortest first, so that a clash is told by its simplest cause.
@@ -119,9 +121,19 @@ class Scenarios:
             own.update(file.location for item in main for file in item.binaries)
             keys = (
                 key
-                for key in index.top_level()
+                for key in index.top_level
                 if (index.extensions.get(key) or index.sources[key]) in own
             )
             actions = simulator.start_up()
             actions += [action for key in keys for action in simulator.import_actions(key)]
         return simulator.follow(simulator.start, actions)
+
+    @functools.cached_property
+    def reached(self) -> set[Binary]:
+        """The files that the inputs' own code may try to load."""
+        seen = (
+            way
+            for way in self.all
+            if not way.uncertainty or way.uncertainty.reason is not Reason.NO_LOADER
+        )
+        return {loaded.file for way in seen for loaded in way.fresh}

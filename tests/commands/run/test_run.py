@@ -72,7 +72,7 @@ def test_modelled_bindings_are_those_of_the_same_run(site, tmp_path, monkeypatch
     (folder := tmp_path / "logs").mkdir()
     command = [sys.executable, "-c", code]
     finished = run_logged(command, folder)
-    files = real_files.Files(finished.folders, command)
+    files = real_files.Files(finished.watch.folders, command)
     recording, _ = resolve(read_logs(folder)[0], files)
     scenarios = recorded(simulator_for(files), recording)
     modelled = {

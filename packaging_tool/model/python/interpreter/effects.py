@@ -3,7 +3,7 @@
 import re
 import sys
 
-from packaging_tool.inputs.model import LIBRARY_NAME, SITE
+from packaging_tool.inputs.model import LIBRARY_NAME, SITE, location_of
 from packaging_tool.model.python.events import (
     Flags,
     ImportModule,
@@ -52,7 +52,8 @@ def import_key(frame: Frame, key: str) -> Value:
     index, run = frame.program.index, frame.run
     known = [ancestor for ancestor in index.lineage(key) if ancestor in index]
     if known:
-        run.events.append(ImportModule(known[-1], frame.site, run.conditions))
+        is_caught = run.survives("ImportError")
+        run.events.append(ImportModule(known[-1], frame.site, run.conditions, is_caught))
     if key in index:
         return Module(key)
     # An extension module can create submodules, and a namespace can go on elsewhere.
@@ -127,6 +128,12 @@ def open_library(frame: Frame, name: Value, mode: Value = 0) -> Value:
                     _open_one(frame, option, mode)
     if results and not any(results):
         is_absent = all(text_of(value).startswith(SITE) and is_known(value) for value in usual)
+        if is_absent and len(usual) == 1 and not frame.run.subject:
+            run, location = frame.run, location_of(text_of(usual[0]))
+            is_caught = run.survives("OSError")
+            run.events.append(
+                OpenLibrary(location, False, flag_choice(0), frame.site, run.conditions, is_caught)
+            )
         if is_absent or all(text_of(value).endswith((".dylib", ".dll")) for value in usual):
             frame.fail("OSError")
         frame.may_fail("OSError")
@@ -144,16 +151,16 @@ def _open_one(frame: Frame, name: Value, mode: Value) -> bool:
     if len(locations) > 1:  # the nearest to the calling code is meant
         locations = [at for at in locations if at.startswith(f"{package}/")] or locations
     files = {index.environment.files[at]: at for at in locations}
-    conditions = run.conditions
+    conditions, is_caught = run.conditions, run.survives("OSError")
     if len(files) > 1:
         conditions += (frame.uncertain(Reason.UNKNOWN_TARGET),)
     for location in files.values():
-        run.events.append(OpenLibrary(location, False, flags, frame.site, conditions))
+        run.events.append(OpenLibrary(location, False, flags, frame.site, conditions, is_caught))
     if is_untold:
         conditions = (*run.conditions, frame.uncertain(Reason.UNKNOWN_TARGET))
         run.events.append(OpenUnknown(package, flags, frame.site, conditions))
     elif not locations and "/" not in path and is_known(path):
-        run.events.append(OpenLibrary(path, True, flags, frame.site, conditions))
+        run.events.append(OpenLibrary(path, True, flags, frame.site, conditions, is_caught))
     return bool(locations)
 
 

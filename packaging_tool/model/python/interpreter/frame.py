@@ -125,6 +125,7 @@ class Run:
     exits: list[Exit] = field(default_factory=list)
     log: list[Write] = field(default_factory=list)  # what each write replaced
     handlers: list[set[str]] = field(default_factory=list)  # what enclosing `try`s catch
+    forgiving: list[set[str]] = field(default_factory=list)  # and do not raise again
     risks: list[str] = field(default_factory=list)  # exceptions that may have been raised
     stack: list[Function] = field(default_factory=list)  # the functions being run
     on_yield: list[Callable[[Value], None]] = field(default_factory=list)
@@ -167,6 +168,9 @@ class Run:
                 names.pop(key, None)
         del self.log[position:]
         return list(latest.values())
+
+    def survives(self, kind: str) -> bool:
+        return any(catches(names, kind) for names in self.forgiving)
 
     def is_caught(self, kind: str) -> bool:
         return any(catches(names, kind) for names in self.handlers)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -30,6 +31,7 @@ from .values import (
 )
 
 _SHORT_TURN = 100  # expressions; repeating longer turns of nested loops takes too long
+_ABOUT_THE_ERROR = re.compile(r"No module named|ModuleNotFoundError|\.name\b")
 _METHOD_KINDS = ("staticmethod", "classmethod", "property", "cached_property")
 # Decorators whose result does what the function does.
 _TRANSPARENT = {"contextmanager", "wraps", "cache", "lru_cache", "abstractmethod", "final"}
@@ -221,12 +223,14 @@ def _try(
     run, caught = frame.run, {name for names, _ in handlers for name in names}
     first_exit, first_risk, jump = len(run.exits), len(run.risks), None
     run.handlers.append(caught)
+    run.forgiving.append({name for names, code in handlers if _goes_on(code) for name in names})
     try:
         body()
     except Jump as leaving:
         jump = leaving
     finally:
         run.handlers.pop()
+        run.forgiving.pop()
     if caught:
         frame.absorb(first_exit, Leaving.RAISE, caught)
     raised = str(jump.value) if jump and jump.kind is Leaving.RAISE else ""
@@ -253,6 +257,18 @@ def _try(
     for exit in run.exits[first_exit:]:
         if exit.jump is jump and "ImportError" in risks:
             exit.rest = None  # with only the inputs installed, the body does not get this far
+
+
+def _goes_on(handler: Sequence[ast.stmt]) -> bool:
+    """Many handlers only raise a better error, or forgive only a module that is not there."""
+    for node in handler:
+        if isinstance(node, ast.Raise):
+            return False
+        if isinstance(node, ast.Expr) and _last_name(node.value) in ("exit", "_exit"):
+            return False
+        if isinstance(node, ast.If) and _ABOUT_THE_ERROR.search(ast.unparse(node.test)):
+            return not any(isinstance(inner, ast.Raise) for inner in ast.walk(node))
+    return True
 
 
 def _with(frame: Frame, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:

@@ -1,0 +1,141 @@
+"""Whether a load that the loader refuses in the model could still work in reality."""
+
+import itertools
+from collections.abc import Iterator
+
+from packaging_tool.base.file_names import library_stem
+from packaging_tool.elf.names import common
+from packaging_tool.inputs.environments import Environment
+from packaging_tool.inputs.model import Binary
+from packaging_tool.known import system
+from packaging_tool.model.loader.objects import Failure, LoadedObject, Refusal
+
+from .scenario import Refused, Scenario
+
+
+def refusals_among(
+    fresh: list[LoadedObject], imported: LoadedObject | None = None
+) -> list[Refused]:
+    """The failures of one load. Python looks for the entry point of a file that is `imported`."""
+    found = [Refused(failure, loaded) for loaded in fresh for failure in loaded.failures]
+    if imported and not imported.file.entry_points and not imported.file.elf.defect:
+        names = (f"PyInit_{imported.file.module_name}",)
+        message = "dynamic module does not define module export function"
+        found.append(
+            Refused(Failure(Refusal.ENTRY_POINT, imported.file, names, (), message), imported)
+        )
+    return found
+
+
+def with_its_doubt(refused: Refused, scenario: Scenario, environment: Environment) -> Refused:
+    """Adds what might provide the library or the symbols, unseen by the model."""
+    failure = refused.failure
+    if failure.refusal is Refusal.MISSING:
+        holders = copies_of(failure, environment)
+        failure = failure._replace(
+            others=holders, unless=_library_doubt(refused, holders, scenario)
+        )
+    elif failure.refusal is Refusal.SYMBOL:
+        holders = tuple(
+            file for file in environment.binaries if common(failure.names, file.symbols.exports)
+        )
+        failure = failure._replace(others=holders, unless=_symbol_doubt(refused, holders, scenario))
+    return refused._replace(failure=failure)
+
+
+def ends_the_load(refused: Refused, knows_the_order: bool) -> bool:
+    """Whether the load fails on every system, so that the scenario should go on without it."""
+    failure, loaded = refused.failure, refused.loaded
+    if failure.unless or failure.refusal is Refusal.STACK or is_only_called(refused):
+        return False
+    if failure.refusal in (Refusal.VERSION, Refusal.SYMBOL) and is_shadowed(refused):
+        return False  # `soname-clash` needs the process as it was when it failed
+    if failure.refusal is Refusal.MISSING and not failure.others:
+        return False  # the user may have the library, or a dependency that was not passed
+    if failure.refusal is Refusal.SYMBOL and failure.others and not refused.site:
+        return False  # the user may be meant to import the provider first
+    depends_on_the_order = failure.refusal in (Refusal.MISSING, Refusal.SYMBOL)
+    return loaded.file.is_given and (knows_the_order or not depends_on_the_order)
+
+
+def is_only_called(refused: Refused) -> bool:
+    """Whether the symbols are looked up only when they are first called."""
+    failure, loaded = refused.failure, refused.loaded
+    is_lazy = failure.refusal is Refusal.SYMBOL and loaded.is_lazy
+    return is_lazy and loaded.file.symbols.only_called.issuperset(failure.names)
+
+
+def is_shadowed(refused: Refused) -> bool:
+    """Whether another library of the same name stands in for the one that has what is wanted."""
+    failure = refused.failure
+    if failure.refusal is Refusal.VERSION:
+        return any(name.used in failure.others for name in refused.loaded.needs.shadowed)
+    return any(
+        common(failure.names, name.wanted.symbols.exports) for name in refused.loaded.stand_ins
+    )
+
+
+def copies_of(failure: Failure, environment: Environment) -> tuple[Binary, ...]:
+    """The distribution's files that are the missing library, under its name or another."""
+    name = failure.names[0].rpartition("/")[2]
+    own = (
+        file
+        for file in environment.files.values()
+        if file.distribution == failure.file.distribution
+    )
+    alike = (
+        file
+        for file in own
+        if library_stem(file.file_name) == library_stem(name) or file.elf.soname == name
+    )
+    copies = [
+        file for file in dict.fromkeys(alike) if file is not failure.file and not file.entry_points
+    ]
+    folders = set(failure.file.location.split("/"))
+    return tuple(
+        sorted(
+            copies,
+            key=lambda file: (
+                file.file_name != name,
+                -len(folders.intersection(file.location.split("/"))),
+            ),
+        )
+    )
+
+
+def _library_doubt(refused: Refused, holders: tuple[Binary, ...], scenario: Scenario) -> str:
+    failure, python = refused.failure, scenario.python
+    if not failure.file.elf.contents:
+        return ""
+    if python and python.unsure_load not in ("", refused.site) and (holders or failure.file.path):
+        return f"{python.unsure_load} has loaded it"
+    if not holders:
+        return ""
+    for opener in _openers(scenario):
+        assert opener.elf.contents
+        if opener.elf.contents.find(library_stem(failure.names[0]).encode() + b".so") is not None:
+            return f"{opener} has loaded it from native code"
+    return ""
+
+
+def _symbol_doubt(refused: Refused, holders: tuple[Binary, ...], scenario: Scenario) -> str:
+    names, symbols, python = refused.failure.names, refused.loaded.file.symbols, scenario.python
+    if not python or any(symbols.reference(name).version for name in names):
+        return ""  # a version names the library that must have the symbol
+    for soname in system.PYTHON_MAY_LINK:
+        if len(common(names, system.system_library(soname).symbols.exports)) == len(names):
+            return f"that Python has loaded {soname}"
+    if holders and (opener := next(_openers(scenario), None)):
+        return f"{opener} has loaded it globally from native code"
+    if python.outsider:
+        return f"{python.outsider}, which is not among the inputs, makes it global"
+    return ""
+
+
+def _openers(scenario: Scenario) -> Iterator[Binary]:
+    """The inputs that were loaded before the last load, and that call `dlopen`."""
+    earlier = itertools.chain(
+        scenario.parent.process.objects if scenario.parent else (),
+        (loaded.file for loaded in scenario.fresh),
+    )
+    return (file for file in earlier if file.is_given and "dlopen" in file.symbols.imports)

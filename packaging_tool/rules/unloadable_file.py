@@ -1,0 +1,55 @@
+"""The loader refuses a file itself."""
+
+from collections.abc import Iterator
+
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.failed_loads import failed_load, failed_loads
+from packaging_tool.base.findings import Severity
+from packaging_tool.elf.file import DAMAGED
+from packaging_tool.inputs.model import LIBRARY_NAME, Binary
+from packaging_tool.model.loader.objects import Refusal
+
+
+def check(context: Context) -> Iterator[Clash]:
+    reported = set()
+    for scenario, refused in failed_loads(context, Refusal.UNLOADABLE):
+        file = refused.failure.file
+        reported.add(file)
+        # A package with files for several machines picks one by a condition.
+        is_a_choice = scenario.uncertainty and file.elf.abi[0] and not file.elf.contents
+        yield failed_load(
+            context,
+            scenario,
+            refused,
+            problem=f"{file}: {refused.failure.message}",
+            fix=_advice(file),
+            files={file: "is refused by the loader"},
+            severity=Severity.NOTE if is_a_choice else Severity.ERROR,
+        )
+    for file in context.scenarios.environment.rejects:
+        if file.elf.defect.startswith(DAMAGED) and file not in reported:
+            yield Clash(
+                severity=Severity.ERROR if LIBRARY_NAME.search(file.name) else Severity.WARNING,
+                headline=f"{file}: {file.elf.defect}",
+                fix=_advice(file),
+                files={file: "cannot be read, and is left out of the audit"},
+                cause=file,
+            )
+
+
+def _advice(file: Binary) -> str:
+    if not file.elf.defect:
+        return f"to see the loader's message, open {file} with `ctypes.CDLL`"
+    if file.elf.defect.startswith(DAMAGED):
+        return "build or download it again, and check the tools that strip or patch it"
+    if not file.elf.abi[0]:
+        return "ship the library itself under this name, not a symbolic link or a linker script"
+    if not file.elf.contents:
+        return "build it for the machine that the wheel's tag names"
+    if "aligned" in file.elf.defect:
+        return "strip it before `patchelf` or `auditwheel repair` changes it, not afterwards"
+    return "link it as an ordinary library for Linux, with `-shared` and without `-z nodlopen`"
+
+
+RULE = Rule("unloadable-file", check, can_be_confirmed=True)

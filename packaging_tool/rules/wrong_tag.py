@@ -1,0 +1,126 @@
+"""A wheel's tag promises a system or a Python on which it cannot load."""
+
+import re
+from collections.abc import Iterator
+
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.analysis.context import Context
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import some
+from packaging_tool.inputs.environments import python_tag_of
+from packaging_tool.inputs.model import Binary, Input, Role
+from packaging_tool.inputs.tags import ABIS, fits_python, is_pinned, oldest_glibc, pythons
+from packaging_tool.known.system import GLIBC_MARKERS, is_system_library, system_facts
+
+_NUMBERED = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_(\d+(?:\.\d+)*)")
+
+
+def check(context: Context) -> Iterator[Clash]:
+    environment = context.scenarios.environment
+    for wheel in environment.inputs:
+        if wheel.wheel and wheel.role is Role.MAIN and environment.is_promised:
+            yield from _newer_systems(context, wheel)
+            yield from _other_pythons(wheel)
+
+
+def _newer_systems(context: Context, wheel: Input) -> Iterator[Clash]:
+    glibc = oldest_glibc(wheel)
+    if not glibc:
+        return
+    policy = "manylinux_{}_{}".format(*glibc)
+    bundled = {file.elf.soname for file in wheel.binaries}
+    for file in (file for file in context.files if file.source is wheel):
+        ceilings = _ceilings(glibc, file)
+        needs = (
+            versions
+            for name, versions in file.elf.needed_versions.items()
+            if is_system_library(name) and name not in bundled
+        )
+        names = sorted(
+            (name for versions in needs for name in versions if _is_past(name, ceilings)),
+            key=lambda name: (name.startswith("GLIBC_"), _number(name)),
+            reverse=True,
+        )
+        if file.elf.uses_musl:
+            names = ["musl"]
+        if not names:
+            continue
+        is_loaded = file in context.scenarios.reached
+        yield Clash(
+            severity=Severity.ERROR if is_loaded else Severity.WARNING,
+            headline=f"the wheel is tagged {policy}, but on such a system version {names[0]} "
+            "is not found",
+            fix=f"build it in the {policy} image, or give it the tag that `auditwheel show` names",
+            files={file: f"needs {', '.join(names)}"},
+            cause=(wheel.distribution, policy),
+            names=names,
+        )
+
+
+def _ceilings(glibc: tuple[int, int], file: Binary) -> dict[str, tuple[int, ...]]:
+    """The newest version of each family that every system with that glibc has."""
+    machine = next((name for name, abi in ABIS.items() if abi == file.elf.abi), "")
+    policies = {
+        _number(f"GLIBC_{name}"): names
+        for name, names in system_facts("ceilings").get(machine, {}).items()
+    }
+    # Between two policies, the later one is the bound that surely holds.
+    nearest = min((version for version in policies if version >= glibc), default=None)
+    names = policies[nearest].split() if nearest else []
+    return {name.partition("_")[0]: _number(name) for name in names} | {"GLIBC": glibc}
+
+
+def _number(name: str) -> tuple[int, ...]:
+    match = _NUMBERED.fullmatch(name)
+    text = match[2] if match else GLIBC_MARKERS.get(name, "0")
+    return tuple(map(int, text.split(".")))
+
+
+def _is_past(name: str, ceilings: dict[str, tuple[int, ...]]) -> bool:
+    ceiling = ceilings.get(name.partition("_")[0])
+    return ceiling is not None and _number(name) > ceiling
+
+
+def _other_pythons(wheel: Input) -> Iterator[Clash]:
+    pinned = {tag.abi.rstrip("mu") for tag in wheel.tags}
+    variants: dict[str, list[Binary]] = {}
+    for file in wheel.binaries:
+        key = file.location.removesuffix(file.file_name) + file.file_name.partition(".")[0]
+        if file.entry_points and all(map(str.isidentifier, key.split("/"))):
+            variants.setdefault(key, []).append(file)
+    for key, files in variants.items():
+        served = set(map(python_tag_of, files))
+        if served == pinned or "" in served or f"{key}.py" in wheel.sources:
+            continue
+        if unserved := [tag for tag in _admitted(wheel) if tag not in served]:
+            yield Clash(
+                # With a build for each of today's Pythons, only later ones are left out.
+                severity=Severity.ERROR if len(served) == 1 else Severity.WARNING,
+                headline=f"the wheel's tag admits {some(unserved)}, which cannot import "
+                f"{files[0].file_name}: No module named '{key.replace('/', '.')}'",
+                fix="tag the wheel for the Python that it was built with, or build the module for "
+                "the limited API and name it `.abi3.so`",
+                files={file: f"can be imported only by {python_tag_of(file)}" for file in files},
+                cause=(wheel.distribution, *unserved),
+                names=unserved,
+            )
+
+
+def _admitted(wheel: Input) -> list[str]:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet  # which is slow to import
+
+    try:
+        allowed = SpecifierSet(wheel.requires_python)
+    except InvalidSpecifier:
+        allowed = SpecifierSet()
+    fitting = (python for python in pythons([wheel]) if fits_python(wheel, python))
+    return [
+        python.tag
+        for python in fitting
+        if python.version >= (3, 5)
+        and allowed.contains("{}.{}.99".format(*python.version))
+        and (is_pinned(wheel) or not python.tag.endswith("t"))
+    ]
+
+
+RULE = Rule("wrong-tag", check)
