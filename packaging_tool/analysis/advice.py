@@ -1,16 +1,19 @@
 """What to change, in a file that the user can change, without breaking what uses that file."""
 
 import posixpath
+import re
 
 from packaging_tool.base.wording import some
 from packaging_tool.elf.mangling import mangled_scope
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import SITE, Binary, Role
-from packaging_tool.known.catalogue import Library, libraries, library_of
+from packaging_tool.known.catalogue import Library, libraries, library_of, matching
 from packaging_tool.model.scenarios.plugins import interfaces_of, names_entry
 from packaging_tool.model.scenarios.scenario import Scenario
 
 from .context import Context
+
+_PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def can_change(file: Binary) -> bool:
@@ -66,6 +69,8 @@ def hide(context: Context, file: Binary, library: Library | None, is_victim: boo
         )
     if file.elf.is_program:
         return hide_archives(file)
+    if library and _must_share_with_its_program(file, library):
+        return f"link {file} against no {library} at all: the program that loads it provides that"
     borrowers = context.borrowers(file)
     family = library.family if library else frozenset()
     lent = [
@@ -77,17 +82,37 @@ def hide(context: Context, file: Binary, library: Library | None, is_victim: boo
         return f"{link} with `-Wl,-Bsymbolic`; its copy must stay exported for {users}"
     entries = ["PyInit_*", "PyModExport_*"] if file.entry_points else []
     entries += [interface.entry for interface in interfaces_of(file)]
+    api = _exports_the_c_api(context, file, library)
     if entries and not borrowers:
+        entries += sorted(
+            name for name in context.looked_up_by_name(file) if _PLAIN_NAME.fullmatch(name)
+        )
         return (
             f"link {file} with the version script `{{ global: {'; '.join(entries)}; local: *; }};`"
         )
-    if library and library.copy and not entries:
+    if library and api and not borrowers:
+        scopes = (f"_Z*{mangled_scope(name)}*;" for part in family for name in part.namespaces)
+        script = f"{{ local: {' '.join(sorted(scopes))} }};"
+        return f"link {file} with the version script `{script}`, which keeps its C API exported"
+    if library and library.copy and not entries and not api:
         return f"{hide_archives(file)}, which hides its static {library} and keeps its own symbols"
     used = f", and what {some(list(borrowers))} uses" if borrowers else ""
     return (
         f"link {file} with a version script that exports only its own API{used}; "
         "`packaging-tool fix --version-script` writes one"
     )
+
+
+def _must_share_with_its_program(file: Binary, library: Library) -> bool:
+    """A hidden copy would have registries and type ids that the program never sees."""
+    parts = (part for part in library.family if part.registry and part.registry.reader_text)
+    return any(interface in part.plugins for part in parts for interface in interfaces_of(file))
+
+
+def _exports_the_c_api(context: Context, file: Binary, library: Library | None) -> bool:
+    """Whether it exports the library's C API, which `--exclude-libs` would hide too."""
+    copies = (context.copy_in(file, part) for part in (library.family if library else ()))
+    return any(matching(copy.library.c_api, copy.exported) for copy in copies if copy)
 
 
 def hide_archives(file: Binary) -> str:

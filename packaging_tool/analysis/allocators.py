@@ -32,6 +32,7 @@ def has_a_second_way_in(file: Binary) -> bool:
         name for library in libraries().values() if library.system for name in library.system.heap
     }
     operators = {file.symbols.definition(name).address for name in names}
+    operators = {address for address in operators if not _only_forwards(graph, address)}
     own, level = set(operators), operators
     for _ in range(_FORWARDING_DEPTH):
         calls = [call for function in level for call in graph.calls(function)]
@@ -43,6 +44,12 @@ def has_a_second_way_in(file: Binary) -> bool:
     state = _variables(graph, operators)
     probed = dict.fromkeys([*sorted(operators), *helpers, *state])
     return any(graph.users(target) - own for target in probed if isinstance(target, int))
+
+
+def _only_forwards(graph: CallGraph, operator: int) -> bool:
+    """As a sized `operator delete` does that jumps to another file's plain one."""
+    callees = [callee for callee, _ in graph.calls(operator)]
+    return bool(callees) and all(callee in system_allocators() for callee in callees)
 
 
 def _variables(graph: CallGraph, functions: Iterable[int]) -> list[int]:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from packaging_tool.base.tracing import span
 from packaging_tool.elf.code.calls import Callee, CallGraph
 from packaging_tool.elf.code.instructions import AND, LOAD, LOAD_BYTE, SET, SHIFT, Operation
-from packaging_tool.elf.code.tracer import Call, Tracer, is_on_the_stack, known_bits
+from packaging_tool.elf.code.tracer import INDIRECT, Call, Tracer, is_on_the_stack, known_bits
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import TypeRegistry, matches, matching
+
+from .type_keys import backend_of
 
 _MANGLED_TYPE = re.compile(r"\*?(?:[NZ]|\d|St)[\w$.]+")
 _LONGEST_WRAPPER = 128  # bytes of code
@@ -36,17 +38,24 @@ class BoundTypes:
         assert file.elf.contents
         self._file, self._contents = file, file.elf.contents
         self._graph = CallGraph(file.elf)
-        self._pointers, self._tracer = self._graph.pointers, Tracer(self._graph)
+        self._pointers, self._tracer = (
+            self._graph.pointers,
+            Tracer(self._graph, tells_indirect=True),
+        )
+        self._uses_a_backend = functools.cache(self._has_no_own_library)
         self._registering = functools.cache(self._find_registering)
         self._callers = functools.cache(self._graph.callers)
         self.candidates = functools.cache(self._candidates)
         self.domain = functools.cache(self._domain)
         self.tag = functools.cache(self._tag)
         self._bound_in = functools.cache(self._read_records)
+        self._enums = functools.cache(self._native_enums)
         self._reached_from = functools.cache(self._reach)
 
     def _users_of(self, text: str) -> set[int]:
         users: set[int] = set()
+        if not text:
+            return users
         wanted = text.encode()
         for start, chunk in self._contents.constants():
             for match in re.finditer(re.escape(wanted), chunk):
@@ -58,10 +67,7 @@ class BoundTypes:
         names = matching(imported, self._file.symbols.imports)
         found: dict[Callee, str] = {name: name for name in names}
         if not names:
-            for user in self._users_of(text):
-                is_called = self._graph.is_called(user, self._callers(user, ""))
-                hot = set() if is_called else self._graph.hot_parts(user)
-                found |= dict.fromkeys(hot or {user}, "")
+            found |= dict.fromkeys(self._hot_users_of(text), "")
             for name in matching(imported, self._file.symbols.exports):
                 found[self._file.symbols.definition(name).address] = name
         for callee, name in list(found.items()):
@@ -83,9 +89,17 @@ class BoundTypes:
         return any(call.callee == callee and not any(call.arguments[:2]) for call in calls)
 
     def _find_registering(self, types: TypeRegistry) -> dict[Callee, str]:
+        if self._uses_a_backend(types):
+            return {INDIRECT: ""}
         return self._with_wrappers(types.registering, types.imported)
 
+    def _has_no_own_library(self, types: TypeRegistry) -> bool:
+        return types.hint not in self._file.symbols.imports and bool(backend_of(self._file, types))
+
     def _binders(self, types: TypeRegistry) -> set[int]:
+        if self._uses_a_backend(types):
+            reached = (self._reached_from(entry) for entry in self._file.entry_points)
+            return {function for some in reached for function in some if isinstance(function, int)}
         registering = self._registering(types)
         callers = {
             address
@@ -130,6 +144,31 @@ class BoundTypes:
                 for name in names:
                     if not matches(types.exempt, name):
                         found.setdefault(name.lstrip("*"), set()).add(function)
+        for enum in self._enums(types):
+            found.setdefault(enum.mangled, set())
+        return found
+
+    def _native_enums(self, types: TypeRegistry) -> list[BoundType]:
+        """Enums that are bound by inline code, which looks each up under its `std::type_info`."""
+        found: list[BoundType] = []
+        for function in self._hot_users_of(types.registering_enum):
+            seen = set(self._tracer.run(function, lambda call: False)[0].seen)
+            names = {self._type_at(address) for address in seen if self._is_an_enum(address)}
+            names -= {bound.mangled for bound in self._bound_in(types, function, frozenset())}
+            enums = sorted(name for name in names if name and not matches(types.exempt, name))
+            found += (BoundType(name, "", False, function) for name in enums)
+        return found
+
+    def _is_an_enum(self, address: int) -> bool:
+        kind = self._pointers.at(address).symbol if self._pointers.image.offset(address) else None
+        return bool(kind and kind.name.endswith("__enum_type_infoE"))
+
+    def _hot_users_of(self, text: str) -> set[int]:
+        """The functions that use a string, or whose `.cold` part does."""
+        found: set[int] = set()
+        for user in self._users_of(text):
+            is_called = self._graph.is_called(user, self._callers(user, ""))
+            found |= {user} if is_called else self._graph.hot_parts(user) or {user}
         return found
 
     def _types_mentioned(self, addresses: Iterable[int]) -> Iterator[str]:
@@ -148,7 +187,8 @@ class BoundTypes:
 
     def among(self, types: TypeRegistry, wanted: Collection[str]) -> dict[str, BoundType]:
         """Those of the `wanted` types that it surely binds for all modules."""
-        candidates, found = self.candidates(types), {}
+        candidates = self.candidates(types)
+        found = {enum.mangled: enum for enum in self._enums(types) if enum.mangled in wanted}
         functions = {function for name in wanted for function in candidates.get(name, ())}
         with span("read-types", file=self._file.name):
             for function in sorted(functions):
@@ -283,7 +323,7 @@ class BoundTypes:
         return next(filter(None, (self._pointers.string(c.arguments[1] or 0) for c in calls)), None)
 
     def is_reached(self, function: int, entries: Iterable[str]) -> bool:
-        """Whether one of the file's exported functions leads to `function`."""
+        """Whether one of the file's exported functions is seen to lead to `function`."""
         return any(function in self._reached_from(entry) for entry in entries)
 
     def _reach(self, entry: str) -> Collection[Callee]:

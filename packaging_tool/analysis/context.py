@@ -158,3 +158,10 @@ class Context:
     def loaded_as(self, scenario: Scenario, file: Binary, library: Library | None = None) -> str:
         copy, how = self.copy_in(file, library), scenario.how_loaded(file)
         return f"{copy}, {how}" if copy else str(how)
+
+    def looked_up_by_name(self, file: Binary) -> set[str]:
+        """The file's C functions that Python code which uses ctypes or the like mentions."""
+        names = common(self.scenarios.plan.loader_words, file.symbols.exports)
+        return {name for name in names if not file.symbols.definition(name).is_data} - {
+            *file.entry_points
+        }

@@ -9,6 +9,7 @@ from packaging_tool.base import limits
 from packaging_tool.base.steps import Mode
 from packaging_tool.base.tracing import span
 from packaging_tool.elf.code.calls import Callee, CallGraph
+from packaging_tool.elf.code.instructions import CALL, CALL_SLOT
 from packaging_tool.elf.code.mentions import may_mention
 from packaging_tool.elf.code.tracer import Call, Tracer, is_on_the_stack
 from packaging_tool.elf.image import release_mappings
@@ -33,14 +34,17 @@ class Registration(NamedTuple):
     object_symbol: str = ""  # the exported object that is registered, which may be shared
     identity: str = ""  # two registrations with one identity do not collide
     part_of: str = ""  # the registered name that it comes with, as a message does with its file
+    program: Binary | None = None  # whose own calls make it, if no initialiser does
+    is_certain: bool = True
 
 
 class StartupCode:
     """What runs when a file is loaded: its initialisers, then its module entry point or `main`."""
 
-    def __init__(self, file: Binary) -> None:
+    def __init__(self, file: Binary, roots: list[int] | None = None) -> None:
+        """With `roots`, it is those functions that are taken to run."""
         release_mappings()  # their pages count as our memory
-        self.file = file
+        self.file, self._given_roots = file, roots
         self._graph = CallGraph(file.elf)
         self._pointers = self._graph.pointers
         self._tracer, self._helper = Tracer(self._graph), Tracer(self._graph)
@@ -53,6 +57,8 @@ class StartupCode:
 
     @functools.cached_property
     def _roots(self) -> list[int]:
+        if self._given_roots is not None:
+            return self._given_roots
         symbols = self.file.symbols
         roots = [symbols.definition(name).address for name in self.file.entry_points]
 
@@ -354,3 +360,13 @@ class StartupCode:
             seen |= fresh
             pending += fresh
         return False
+
+    def may_register_indirectly(self, registry: Registry) -> bool:
+        """Whether it calls through a pointer, and no direct call uses the registry it links."""
+        naming = self._naming_calls(registry)
+        if not naming or not self._callers.keys().isdisjoint(naming):
+            return False
+        decoded = (self._helper.decoded(function)[1] for function in self._graph.initialisers)
+        return any(
+            step.kind in (CALL, CALL_SLOT) and step.base for steps in decoded for step in steps
+        ) or any(map(self._graph.calls_through_a_variable, self._graph.initialisers))

@@ -96,10 +96,14 @@ def registry_key(context: Context, file: Binary, types: TypeRegistry) -> str | N
 
 
 def binding_module(context: Context, file: Binary, bound: list[BoundType]) -> Binary | None:
-    """The module whose import binds one of the types. One library may serve several."""
-    if file.entry_points:
-        return file
+    """The module whose import is seen to bind one of the types. One library may serve several."""
     code = context.knowledge.bound_types(file)
+    if file.entry_points:
+        return (
+            file
+            if any(code.is_reached(kind.function, file.entry_points) for kind in bound)
+            else None
+        )
     for user in filter(lambda user: user.entry_points, context.borrowers(file)):
         called = common(user.symbols.imports, file.symbols.exports)
         entries = [name for name in sorted(called) if not file.symbols.definition(name).is_data]

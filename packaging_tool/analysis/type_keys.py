@@ -37,6 +37,26 @@ def binding_libraries(file: Binary) -> Iterator[tuple[Library, str]]:
                 yield library, key.decode(errors="replace")
         elif types.imported and file.entry_points and takes_from_a_library(file, types):
             yield library, ""
+        elif backend := backend_of(file, types):
+            yield library, backend
+
+
+def backend_of(file: Binary, types: TypeRegistry) -> str:
+    """The package that holds the binding library's code for this module, if one does."""
+    contents = file.elf.contents
+    if not contents or not types.backend or not file.entry_points:
+        return ""
+    has_a_table = (
+        "PyCapsule_New" in file.symbols.imports and "PyType_Ready" not in file.symbols.imports
+    )
+    address = contents.find(types.backend.encode()) if has_a_table else None
+    if address is None:
+        return ""
+    return (
+        contents.image.peek(address + len(types.backend), 256)
+        .partition(b"'")[0]
+        .decode(errors="replace")
+    )
 
 
 def takes_from_a_library(file: Binary, types: TypeRegistry) -> list[str]:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from packaging_tool.analysis.clash import Clash
+from packaging_tool.analysis.clash import Clash, Repair
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.knowledge import Knowledge
 from packaging_tool.base import limits
@@ -59,33 +59,56 @@ class Judgement:
         return self._safe_orders[steps]
 
     def _works(self, order: tuple[Step, ...]) -> bool:
-        """To assume that an import loads all of its package saves parsing it, if that works too."""
-        stated = [self.simulator.resolve(step) or [] for step in order]
-        everything = [
-            action for actions in stated for action in (*actions, *self._rest_of(actions))
-        ]
-        if not self._errors_in(self.simulator, everything):
-            return True
-        simulator = self.simulator.following(ALL_IMPORTS)
-        return not self._errors_in(simulator, [action for actions in stated for action in actions])
+        """Whether the order, and then all the other inputs, load without an error in its packages.
 
-    def _rest_of(self, actions: list[Action]) -> list[Action]:
-        plan, packages = self.simulator.plan, {top_of(action.key) for action in actions}
-        files = self.simulator.environment.files
+        To assume that an import loads all of its package saves parsing it, if that works too.
+        """
+        stated = [self.simulator.resolve(step) or [] for step in order]
+        actions = [action for some in stated for action in some]
+        packages = frozenset(
+            top_of(action.file.location if action.file else action.key) for action in actions
+        )
+        others = self._all_of(set(map(top_of, self.simulator.plan.index.top_level)) - packages)
+        everything = [
+            action
+            for some in stated
+            for action in (*some, *self._all_of({top_of(part.key) for part in some}))
+        ]
+        if self._is_clean(self.simulator, everything + others, packages):
+            return True
+        return self._is_clean(
+            self.simulator.following(Following(packages)), actions + others, packages
+        )
+
+    def _all_of(self, packages: set[str]) -> list[Action]:
+        """The imports of every module of the packages that acts on the loader."""
+        plan, files = self.simulator.plan, self.simulator.environment.files
         modules = (key for key, at in plan.index.extensions.items() if files[at].entry_points)
         keys = (key for key in (*plan.active, *modules) if top_of(key) in packages)
         return [action for key in keys for action in self.simulator.import_actions(key)]
 
-    def _errors_in(self, simulator: Simulator, actions: list[Action]) -> list[Clash]:
+    def _is_clean(
+        self, simulator: Simulator, actions: list[Action], packages: frozenset[str]
+    ) -> bool:
         found: list[Scenario] = []
         simulator.follow(simulator.start, simulator.start_up() + actions, found.append)
-        return errors_in(Scenarios(simulator, found, actions), self.context.knowledge)
+        errors = errors_in(Scenarios(simulator, found, actions), self.context.knowledge)
+        involved = (
+            top_of(file.location).partition(".")[0] for clash in errors for file in clash.files
+        )
+        return packages.isdisjoint(involved)
 
 
 def errors_in(scenarios: Scenarios, knowledge: Knowledge) -> list[Clash]:
     context = Context(scenarios, knowledge, only_loaded=True)
     verdicts = run_rules(context, (rule for rule in RULES if rule.can_be_confirmed))
-    return [clash for _, clash in verdicts if clash.severity is Severity.ERROR]
+    # A library that the machine lacks, or a stack that it refuses, fails in every order.
+    clashes = (
+        clash
+        for rule, clash in verdicts
+        if rule.repair not in (Repair.ADD_SEARCH_PATH, Repair.CLEAR_STACK) or clash.hops
+    )
+    return [clash for clash in clashes if clash.severity is Severity.ERROR]
 
 
 def judge(

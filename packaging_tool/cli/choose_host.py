@@ -53,6 +53,6 @@ def run(arguments: argparse.Namespace) -> int:
             targets[0].archives if targets else (),
         )
     if host := choice.host:
-        choice = replace(choice, line="  ".join(target.line_for(host) for target in targets))
+        choice = replace(choice, line="\n".join(target.line_for(host) for target in targets))
     output.show(choice_json(choice) if arguments.format == "json" else choice_text(choice))
     return int(choice.host is None)

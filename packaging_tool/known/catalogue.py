@@ -134,6 +134,8 @@ class TypeRegistry:
     key_format: str = ""  # or else the format that makes it from an ABI tag and a domain
     imported: str = ""  # the functions that add a type, where they are in a shared library
     imported_init: str = ""  # likewise, the one that is given the domain
+    registering_enum: str = ""  # a string of the inline code that binds an enum by itself
+    backend: str = ""  # a string before the name of a module that has the library's code
     has_local_types: bool = False
     exempt: str = ""  # mangled types that are never refused
 

@@ -12,13 +12,19 @@ _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE
 def render(report: Report) -> str:
     lines = []
     for finding in report.findings:
-        text = [finding.message, *summary.details(finding), f"in: {', '.join(finding.inputs)}"]
+        text = [
+            summary.shortened(finding.message),
+            *summary.details(finding),
+            f"in: {', '.join(finding.inputs)}",
+        ]
         message = "%0A".join(printable(part).replace("%", "%25") for part in text)
         place = line_of(finding)
         where = f"file={_property(place.path)},line={place.number}," if place else ""
         lines.append(f"::{_COMMANDS[finding.severity]} {where}title={finding.rule}::{message}")
     lines += map(line, [*processes.endings(report), *processes.listing(report, everything=False)])
-    lines += map(line, [*summary.without_elf(report), summary.checked(report)])
+    lines += map(
+        line, [*summary.each_wheel(report), *summary.without_elf(report), summary.checked(report)]
+    )
     return "\n".join(lines) + "\n"
 
 

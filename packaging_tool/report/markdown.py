@@ -16,7 +16,12 @@ _LONGEST_LABEL = 100
 def render(report: Report) -> str:
     lines = ["## check-dup-symbols", ""]
     recorded = (*processes.endings(report), *processes.listing(report, everything=False))
-    for sentence in (*recorded, summary.checked(report), *summary.without_elf(report)):
+    for sentence in (
+        *recorded,
+        summary.checked(report),
+        *summary.each_wheel(report),
+        *summary.without_elf(report),
+    ):
         lines += [_text(sentence), ""]
     for finding in report.findings:
         lines += [f"### {finding.severity}: {finding.rule}", "", _prose(finding.message), ""]

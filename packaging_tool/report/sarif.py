@@ -23,7 +23,13 @@ def render(report: Report) -> str:
     alerts: dict[object, Finding] = {}
     for finding in report.findings:
         alerts.setdefault((finding.identity, finding.names), finding)
-    results = [_result(finding, rules.index(finding.rule)) for finding in alerts.values()]
+    results, taken = [], set()
+    for finding in alerts.values():
+        # Only a second alert with one identity is told apart by its names, which may change.
+        key = (finding.identity, finding.names) if finding.identity in taken else finding.identity
+        taken.add(finding.identity)
+        fingerprint = hashlib.sha256(json.dumps(key).encode()).hexdigest()
+        results.append(_result(finding, rules.index(finding.rule), fingerprint))
     return as_json(
         {
             "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -44,17 +50,14 @@ def _rule(rule: str, page: str) -> dict[str, object]:
     }
 
 
-def _fingerprint(finding: Finding) -> str:
-    return hashlib.sha256(json.dumps(finding.identity).encode()).hexdigest()
-
-
-def _result(finding: Finding, rule_index: int) -> dict[str, object]:
-    text = "\n".join(map(printable, [finding.message, *summary.details(finding)]))
+def _result(finding: Finding, rule_index: int, fingerprint: str) -> dict[str, object]:
+    text = "\n".join(
+        map(printable, [summary.shortened(finding.message), *summary.details(finding)])
+    )
     places = [_location(stable_name(file)) for file in finding.files]
     if line := line_of(finding):
         places.insert(0, _location(*line))
     first, *others = places or [_location("pyproject.toml")]
-    fingerprint = _fingerprint(finding)
     return {
         "ruleId": finding.rule,
         "ruleIndex": rule_index,

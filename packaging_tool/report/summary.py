@@ -1,12 +1,13 @@
 """Sentences that the formats for people share."""
 
+import os
 import re
 
 from packaging_tool.base import limits
 from packaging_tool.base.findings import INCOMPLETE_ANALYSIS, Finding, Report, Severity
 from packaging_tool.base.wording import count
 
-_BEFORE_PACKAGES = re.compile(r"(?<![^\s(`])[^\s(`]*/(?:site|dist)-packages/")
+_BEFORE_PACKAGES = re.compile(r"(?<![^\s(`])[^\s(`=]*/(?:site|dist)-packages/")
 
 
 def checked(report: Report) -> str:
@@ -55,6 +56,26 @@ def without_elf(report: Report) -> list[str]:
     return ["The inputs hold no ELF files."]
 
 
+def each_wheel(report: Report) -> list[str]:
+    """For the wheels of a release, a line each, so that none is skipped unseen."""
+    wheels = {
+        item: os.path.basename(item.input) for item in report.checked if item.input.endswith(".whl")
+    }
+    if len({name.partition("-")[0] for name in wheels.values()}) == len(wheels):
+        return []
+    lines = []
+    for item, name in wheels.items():
+        own = [finding.severity for finding in report.findings if item.input in finding.inputs]
+        errors, warnings = own.count(Severity.ERROR), own.count(Severity.WARNING)
+        result = (
+            f"{count(item.elf_files, 'ELF file')}, {count(errors, 'error')}, "
+            f"{count(warnings, 'warning')}"
+        )
+        is_skipped = "linux" not in name and not name.endswith("-any.whl")
+        lines.append(f"{name}: {'skipped, as it is not for Linux' if is_skipped else result}")
+    return lines
+
+
 def shortened(text: str) -> str:
     """Installed files by their place in site-packages."""
     return _BEFORE_PACKAGES.sub("", text)
@@ -94,4 +115,5 @@ def details(finding: Finding, everything: bool = False) -> list[str]:
         rows = [(shortened(file), shortened(text)) for file, text in rows]
     width = max((len(file) for file, _ in rows if len(file) < 60), default=0)
     lines = [f"{file:{width}}   {text}" for file, text in rows]
-    return [*lines, *filter(None, [rest]), *advice(finding, everything)]
+    steps = advice(finding, everything)
+    return [*lines, *filter(None, [rest]), *(steps if everything else map(shortened, steps))]

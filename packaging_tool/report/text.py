@@ -22,8 +22,9 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
         if verbose or finding.severity is not Severity.NOTE or finding._background.is_always_shown
     ]
     for finding in shown:
+        message = finding.message if verbose else summary.shortened(finding.message)
         label = f"{finding.severity}[{finding.rule}]"
-        first, *rest = _wrapped(f"{label}: {finding.message}", width)
+        first, *rest = _wrapped(f"{label}: {message}", width)
         if colour:
             first = first.replace(label, f"\x1b[1;{_COLOURS[finding.severity]}m{label}\x1b[0m", 1)
         lines += [first, *rest]
@@ -34,7 +35,7 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
     if report.copies and has_table:
         lines += [*map(line, _table(report)), ""]
     lines += map(line, processes.listing(report, verbose))
-    lines += map(line, summary.without_elf(report))
+    lines += map(line, [*summary.each_wheel(report), *summary.without_elf(report)])
     if verbose and any(item.elf_files for item in report.checked):
         lines += _wrapped(summary.not_modelled(report), width)
     if report.findings or any(item.elf_files for item in report.checked):

@@ -87,7 +87,7 @@ def _gap_in(context: Context, file: Binary, library: Library) -> tuple[Severity,
     risk = f"so {library} may be given one {library.registry.noun} twice"
     if not code:
         return Severity.NOTE, f"is read only on x86-64 and AArch64, {risk}"
-    if code.has_opaque_calls:
+    if code.has_opaque_calls or code.may_register_indirectly(library.registry):
         return Severity.WARNING, f"makes its calls in a way that cannot be traced, {risk}"
     if code.is_cut_short:
         return Severity.NOTE, f"is too long or too deep to be read whole, {risk}"
@@ -130,7 +130,11 @@ def _native_loads(context: Context) -> Iterator[Clash]:
 
 def _record(context: Context, location: str) -> str:
     index = context.scenarios.plan.index
-    module = index.name(index.root_of(location)) or "MODULE"
+    # A folder such as `pkg.libs` belongs to `pkg`, and a top-level module is its own package.
+    module = index.name(index.root_of(location) or location).partition(".libs")[0]
+    module = module if "/" in location else location.partition(".")[0]
+    if not all(map(str.isidentifier, module.split("."))):
+        return "record what it loads: put `packaging-tool run --` before the command that uses it"
     return f"record what it loads: `packaging-tool run -- python -c 'import {module}'`"
 
 

@@ -17,6 +17,7 @@ from packaging_tool.elf.names import common
 from packaging_tool.elf.symbols import GLOBAL, TLS, Symbol
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.known.catalogue import library_of, matching
+from packaging_tool.known.system import is_from_python
 from packaging_tool.model.loader.objects import LoadedObject
 from packaging_tool.model.scenarios.scenario import Scenario
 
@@ -125,6 +126,8 @@ def _judge(
         problem = f"only templates and inline functions of {what} cross"
         return (Severity.NOTE, problem) if context.copy_in(expected, library) else None
     data = [symbol for symbol in strong if symbol.is_data]
+    if not data and all(is_from_python(symbol.name) for symbol in strong):
+        return None  # stand-ins for functions that older Pythons lack
     if not library and not data and _overrides(context, interposition):
         return Severity.WARNING, f"{interposer} replaces functions of {what}, which it links"
     if not context.are_different_builds(expected, interposer, library, [s.name for s in data]):

@@ -179,8 +179,10 @@ def _static_copy(context: Context, file: Binary, library: Library, names: list[s
         library=library,
     )
     for user in (user for user in context.files if library.system.soname in user.elf.needed):
-        for scenario in context.scenarios.together(user, file):
-            if not scenario.uncertainty and (hop := _taken_by_the_system(scenario, file, names)):
+        for scenario in context.scenarios.either_order(user, file):
+            if not scenario.uncertainty and (
+                hop := _shared_id(scenario, file, library.system.soname, names)
+            ):
                 return replace(
                     warning,
                     severity=Severity.ERROR,
@@ -194,13 +196,19 @@ def _static_copy(context: Context, file: Binary, library: Library, names: list[s
     return warning
 
 
-def _taken_by_the_system(scenario: Scenario, file: Binary, names: list[str]) -> Hop | None:
-    """Where the system's code is global, it serves the file whole, with the right ids."""
+def _shared_id(scenario: Scenario, file: Binary, soname: str, names: list[str]) -> Hop | None:
+    """Whichever copy loads first owns the ids, and the other one then uses the wrong slots."""
     process = scenario.process
+    system = process.named(soname)
+    if not system or system not in process.objects:
+        return None
     for name in names:
         owner = process.provider(file, name) or file
+        # Where the system's code is global, it serves the file whole, with the right ids.
         if owner.distribution != file.distribution and owner not in process.global_scope:
             return Hop(file, name, owner)
+        if system.symbols.refers_to(name) and process.provider(system, name) is file:
+            return Hop(system, name, file)
     return None
 
 

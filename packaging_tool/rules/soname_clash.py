@@ -129,6 +129,12 @@ def _judge(
         headline = (
             f"in {steps}, objects made by {own} reach {other}, through another wheel's {name}"
         )
+    elif outside := _needs_the_machines_copy(scenario, loaded, used, wanted):
+        severity = Severity.WARNING
+        headline = (
+            f"in {steps}, another wheel's {name} uses {outside[1]}, while its caller uses "
+            f"{outside[0]}: objects of one build may reach the other"
+        )
     elif context.knowledge.identical(real.elf, wanted.elf):
         return None
     else:
@@ -184,6 +190,19 @@ def _is_stable(context: Context, file: Binary) -> bool:
     exports = file.symbols.exports
     stable = (library for library in context.knowledge.libraries_in(file) if library.stable_abi)
     return any(2 * len(list(filter(library.owns, exports))) > len(exports) for library in stable)
+
+
+def _needs_the_machines_copy(
+    scenario: Scenario, loaded: LoadedObject, used: Binary, wanted: Binary
+) -> tuple[str, str] | None:
+    """The names of a library that the user and the helper need, if one is not in its wheel."""
+    theirs = {library_stem(name): name for name in used.elf.needed if name not in wanted.elf.needed}
+    found = loaded.needs.found | scenario.process.objects[used].needs.found
+    for name in set(wanted.elf.needed).intersection(loaded.file.elf.needed):
+        other = theirs.get(library_stem(name))
+        if other and not all(need in found and found[need].is_given for need in (name, other)):
+            return name, other
+    return None
 
 
 def _two_halves(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from packaging_tool.analysis.advice import hide
 from packaging_tool.analysis.clash import Clash, Rule, unanswered
 from packaging_tool.analysis.context import Context
 from packaging_tool.base import limits
@@ -9,6 +10,7 @@ from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import some
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library, libraries, matching, registry_exports
+from packaging_tool.model.scenarios.plugins import interfaces_of
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -19,8 +21,53 @@ def check(context: Context) -> Iterator[Clash]:
         files = [file for file in holders if not file.elf.is_program]
         for file in files:
             others = [other for other in files if other is not file]
-            if others and _is_hidden(file, library):
+            if not _is_hidden(file, library):
+                continue
+            if clash := _hidden_in_a_plugin(context, library, file) or _beside_its_api(
+                context, library, file
+            ):
+                yield clash
+            elif others:
                 yield from _check_file(context, library, file, others)
+
+
+def _hidden_in_a_plugin(context: Context, library: Library, file: Binary) -> Clash | None:
+    if not any(interface in library.plugins for interface in interfaces_of(file)):
+        return None
+    scenario = next((way for way in context.scenarios.loading(file) if way.program), None)
+    return Clash(
+        severity=Severity.ERROR,
+        headline=f"the plugin {file} has a hidden copy of {library}, so its program never sees "
+        "its passes, and crashes on its dialects",
+        fix=hide(context, file, library),
+        files={file: f"{context.copy_in(file, library)}; uses its own registry and type ids"},
+        cause=file,
+        library=library,
+        scenario=scenario,
+    )
+
+
+def _beside_its_api(context: Context, library: Library, file: Binary) -> Clash | None:
+    """A file that takes the C API from another file gets objects of that file's copy."""
+    borrowed = matching(library.c_api, file.symbols.imports)
+    routes = context.scenarios.loading(file)
+    lenders = (routes[0].process.provider(file, name) for name in borrowed if routes)
+    lender = next((other for other in lenders if other and context.copy_in(other, library)), None)
+    if not lender:
+        return None
+    return Clash(
+        severity=Severity.WARNING,
+        headline=f"{file} has a hidden copy of {library}, and also uses the one in {lender} "
+        "through its C API: an object of one will crash the other",
+        fix=f"link the {library} libraries that {file} needs into {lender}, and export "
+        "them from there",
+        files={
+            file: f"{context.copy_in(file, library)}; calls {some(borrowed)}",
+            lender: f"{context.copy_in(lender, library)}; exports the C API",
+        },
+        cause=file,
+        library=library,
+    )
 
 
 def _is_hidden(file: Binary, library: Library) -> bool:

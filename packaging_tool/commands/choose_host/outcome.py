@@ -50,7 +50,7 @@ def choice_text(choice: Choice) -> str:
     if advice := _advice(choice):
         lines += ["", "Any of these would make one:", *(f"  {text}" for text in advice)]
     if choice.line:
-        lines += ["", "To host it there:", f"  {choice.line}"]
+        lines += ["", "To host it there:", *(f"  {row}" for row in choice.line.split("\n"))]
     return "".join(f"{line(text)}\n" for text in lines)
 
 

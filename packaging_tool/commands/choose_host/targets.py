@@ -34,9 +34,13 @@ class TreeTarget:
             return f"in the definition of {target}: link_whole: {self.name}"
         if not (self.tree / "CMakeCache.txt").is_file():
             return f'in [tool.packaging-tool.build.targets.{self.name}]: host = "{target}"'
+        # Unlike `target_link_libraries`, these agree with however the host is linked already.
+        line = f"set_property(TARGET {target} APPEND PROPERTY LINK_LIBRARIES {self.name})"
+        if not self.is_archive:
+            return line
         # Nothing refers to a registration, so a linker would leave it in its archive.
-        whole = f'"$<LINK_LIBRARY:WHOLE_ARCHIVE,{self.name}>"' if self.is_archive else self.name
-        return f"target_link_libraries({target} PRIVATE {whole})"
+        override = f"LINK_LIBRARY_OVERRIDE_{self.name} WHOLE_ARCHIVE"
+        return f"{line}\nset_property(TARGET {target} PROPERTY {override})"
 
 
 def find_target(name: str, trees: Sequence[Path]) -> TreeTarget:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from packaging_tool.analysis.clash import Clash
 from packaging_tool.inputs.model import Binary, Input, Role
+from packaging_tool.model.python.events import OpenLibrary, OpenUnknown
 from packaging_tool.model.scenarios.view import Scenarios
 
 
@@ -43,6 +44,17 @@ def renaming_for(scenarios: Scenarios, clash: Clash) -> tuple[Renaming | None, l
     return None, refusals
 
 
+def _opening_site(scenarios: Scenarios, file: Binary) -> str:
+    """A line of Python that may open the file, however it comes by the name."""
+    plan, names = scenarios.plan, (file.location, file.file_name, file.elf.soname)
+    for event in (event for key in plan.active for event in plan.events(key)):
+        if isinstance(event, OpenLibrary) and event.target in names:
+            return event.site
+        if isinstance(event, OpenUnknown) and file.location in plan.index.own_files(event.package):
+            return event.site
+    return ""
+
+
 def _obstacle(scenarios: Scenarios, file: Binary, name: str) -> str:
     """A use of the name that would not be rewritten."""
     wheel = file.source
@@ -53,9 +65,9 @@ def _obstacle(scenarios: Scenarios, file: Binary, name: str) -> str:
     for opener in (file for file in wheel.binaries if "dlopen" in file.symbols.imports):
         if opener.elf.contents and opener.elf.contents.find(name.encode() + b"\0") is not None:
             return f"{opener.name} may open it by its name"
+    if site := _opening_site(scenarios, file):
+        return f"{site} may open it by its name"
     for scenario in scenarios.all:
-        if scenario.opened.get(file, (None, ""))[1] and not scenario.uncertainty:
-            return f"{scenario.opened[file].site} opens it by its name"
         for loaded in scenario.fresh:
             is_foreign = loaded.file.source is not wheel and loaded.file.is_given
             has_its_own = any(shadowed.name == name for shadowed in loaded.needs.shadowed)

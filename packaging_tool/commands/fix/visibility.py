@@ -104,10 +104,4 @@ def _looked_up_by_name(scenarios: Scenarios, file: Binary, names: set[str]) -> s
     plain = {n for n in names if not n.startswith("_Z") and not file.symbols.definition(n).is_data}
     if not file.entry_points:
         return {n for n in plain if not (known := library_of(n)) or matches(known.c_api, n)}
-    plan = scenarios.plan
-    text = b"\n".join(map(plan.index.text, plan.loader_modules)) if plain else b""
-    words = set(text.decode(errors="replace").translate(_TO_WORDS).split())
-    return plain & words
-
-
-_TO_WORDS = str.maketrans(dict.fromkeys(".,()[]{}'\"=:", " "))
+    return plain & scenarios.plan.loader_words

@@ -96,12 +96,18 @@ class Files:
         location = os.path.relpath(path, root) if root else f"<loose>{path.parent}/<>/{path.name}"
         package = re.split(r"[/.]", location)[0] if root else ""
         is_the_systems = not owner and not root and bool(_SYSTEM_FOLDERS.match(str(path)))
+        is_python = "Py_Initialize" in elf.symbols.exports or path.parent.name == "lib-dynload"
+        is_the_systems |= is_python and not (owner and owner.is_wheel)
         if owner and owner.is_wheel:
             name, distribution = location, owner.name
         else:
             name = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
             distribution = f"<{'machine' if is_the_systems else package}>"
-        label = str(owner or package or ("the system" if is_the_systems else "other files"))
+        label = (
+            "Python"
+            if is_python and is_the_systems
+            else str(owner or package or ("the system" if is_the_systems else "other files"))
+        )
         source = self.inputs.setdefault(label, Input(label, Role.MAIN, import_root=root))
         source.is_the_systems = is_the_systems
         if is_system_library(elf.soname) and not (owner and owner.is_wheel):

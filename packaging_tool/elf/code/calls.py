@@ -170,3 +170,7 @@ class CallGraph:
     def _pointer_tables(self) -> list[bytes]:
         data = [self._image.peek(s.address, s.file_size) for s in self._image.loaded if s.writable]
         return [self._contents.dynamic.table("DT_RELA", "DT_RELASZ"), *data]
+
+    def calls_through_a_variable(self, function: int) -> bool:
+        slots = self.machine.called_slots(self.code(function), function)
+        return any(self._image.is_mutable(slot) and not self.slot_target(slot) for slot in slots)

@@ -31,6 +31,8 @@ _STACK_TOP = 1 << 60
 # A value of which only some bits of the lowest byte are known: this, those bits' mask, and them.
 _PARTLY_KNOWN = 1 << 100
 
+INDIRECT = "*"
+
 Registers = dict[str, int | None]
 
 
@@ -56,8 +58,9 @@ class Call:
 class Tracer:
     """Traces the functions of one file."""
 
-    def __init__(self, graph: CallGraph) -> None:
-        self.graph = graph
+    def __init__(self, graph: CallGraph, tells_indirect: bool = False) -> None:
+        """If it `tells_indirect` calls, whose target is unknown, their callee is `INDIRECT`."""
+        self.graph, self._tells_indirect = graph, tells_indirect
         self.symbol_at: dict[int, str] = {}  # exported data that the code reached through the GOT
         self.is_cut_short = False  # whether a limit has kept it out of a call
         self._machine = graph.machine
@@ -156,6 +159,8 @@ class Tracer:
             target = self.graph.slot_target(abs(value))
         elif value:
             target = self.graph.target(value)
+        if not target and self._tells_indirect:
+            target = INDIRECT, ""
         results: Registers = {}
         if target:
             callee, symbol = target

@@ -53,6 +53,7 @@ _RELATIVE_DATA = re.compile(
 _DISPLACEMENT = struct.Struct("<i")
 _SLOT_BRANCH = re.compile(rb"\xff[\x15\x25](....)", re.DOTALL)
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb....)?\xf2?\xff\x25(....)", re.DOTALL)
+_RETPOLINE_STUB = re.compile(rb"\x4c\x8b\x1d(....)(?=[\xe8\xe9])", re.DOTALL)  # lld's
 _LOW_BYTES = {part: whole for part, whole in _PARTS.items() if not part.endswith("h")} | _REGISTERS
 _VECTOR = re.compile(r"([xy])mm(\d+)")
 _VECTOR_MOVES = ("movup", "movap", "movdq")
@@ -247,7 +248,7 @@ def called_slots(code: bytes, address: int) -> Iterable[int]:
 
 
 def stub_slot(code: bytes, address: int) -> int | None:
-    match = _STUB.match(code)
+    match = _STUB.match(code) or _RETPOLINE_STUB.match(code)
     return address + match.end() + _signed(match[1]) if match else None
 
 

@@ -16,13 +16,17 @@ _TOKEN = re.compile(r"(?:\$.|[^$ :|])+|:|\|[|@]?")
 _ESCAPE = re.compile(r"\$([ :$])")
 _LINKING = re.compile(r"_LINKER|^link$|^archive$")
 _CMAKE_RULE = re.compile(r"_LINKER__(.*)_[^_]*$")
+_BUILD_TYPES = re.compile(r"^CMAKE_(?:BUILD_TYPE|CONFIGURATION_TYPES):\w+=(.+)", re.MULTILINE)
 _OBJECT_FOLDER = re.compile(r"CMakeFiles/([^/]+)\.dir/|objects/([^/]+)/")
 # The variables that hold a link's libraries: CMake's two, Meson's and ours.
 _ARGUMENTS = ("LINK_PATH", "LINK_LIBRARIES", "LINK_FLAGS", "LINK_ARGS", "words")
 
 
 def link_steps(tree: Path) -> Iterator[LinkStep]:
-    files = [tree / "build.ninja"]
+    files = [tree / "build.ninja", *sorted(tree.glob("build-*.ninja"))]  # one for each build type
+    cache = tree / "CMakeCache.txt"
+    listed = _BUILD_TYPES.findall(read_text(cache)) if cache.is_file() else []
+    build_types = [name.strip() for names in listed for name in names.split(";")]
     for file in files:
         text = _CONTINUATION.sub(r"\1", read_text(file)) + "\n"
         included = (normal(tree / _plain(name)) for name in _INCLUDE.findall(text))
@@ -30,7 +34,7 @@ def link_steps(tree: Path) -> Iterator[LinkStep]:
         if len(files) > limits.NINJA_FILES:
             raise InputError(f"{tree}: includes more than {limits.NINJA_FILES:,} ninja files")
         for head, body in _STATEMENT.findall(text):
-            if step := _step(tree, head, body):
+            if step := _step(tree, head, body, build_types):
                 yield step
 
 
@@ -38,7 +42,7 @@ def _plain(text: str) -> str:
     return _ESCAPE.sub(r"\1", text)
 
 
-def _step(tree: Path, head: str, body: str) -> LinkStep | None:
+def _step(tree: Path, head: str, body: str, build_types: list[str]) -> LinkStep | None:
     tokens = _TOKEN.findall(head)
     if ":" not in tokens[1:-1]:
         return None
@@ -53,6 +57,9 @@ def _step(tree: Path, head: str, body: str) -> LinkStep | None:
     command = " ".join(_plain(variables.get(name, "")) for name in _ARGUMENTS)
     words = [*map(_plain, explicit), *words_of(command, tree)]
     output = normal(tree / _plain(tokens[0]))
+    for name in build_types:  # which ends the name of a rule of CMake's, and may hold a `_`
+        if rule.endswith(f"_{name}"):
+            rule = rule.removesuffix(name)
     return step_of(output, _target(rule, words, output), words, tree)
 
 

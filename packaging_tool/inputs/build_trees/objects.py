@@ -1,6 +1,7 @@
 """The symbols of object files, alone or in archives."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -100,8 +101,9 @@ def _members(path: Path, data: bytes) -> Iterator[tuple[str, bytes]]:
         if name == "//":
             long_names = content.decode(errors="replace")
         elif not is_index:
-            if name[1:].isdecimal():
-                name = long_names[int(name[1:]) :].partition("\n")[0]
+            # GNU ar leaves a stray slash behind the offset if the name has 15 characters.
+            if offset := re.match(r"/(\d+)", name):
+                name = long_names[int(offset[1]) :].partition("\n")[0]
             name = name.removesuffix("/")
             yield f"{path}({name})", content if is_inside else _thin_member(path, name)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from packaging_tool.inputs.environments import Environment
 
 from .events import Event, Gap, OpenLibrary, OpenUnknown, Reason, SetFlags, chooses_a_mode
-from .source.inventory import Inventory
+from .source.inventory import Inventory, words_of
 from .source.modules import ModuleIndex
 
 if TYPE_CHECKING:  # most wheels never need them
@@ -62,6 +62,13 @@ class Plan:
     @property
     def signature(self) -> list[tuple[str, list[Event]]]:
         return [(key, self.events(key)) for key in self.active]
+
+    @functools.cached_property
+    def loader_words(self) -> frozenset[str]:
+        """The words in the modules that call the loader, such as functions that they look up."""
+        return words_of(
+            b"\n".join(map(self.index.text, self.loader_modules)).decode(errors="replace")
+        )
 
 
 def _is_seen_to_choose(event: Event) -> bool:

@@ -17,6 +17,7 @@ from packaging_tool.elf.symbols import GLOBAL
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library, Registry, matches
 from packaging_tool.model.python.events import Certainty
+from packaging_tool.model.scenarios.plugins import interfaces_of
 from packaging_tool.model.scenarios.scenario import Scenario
 
 if TYPE_CHECKING:  # the disassembler is imported only when a registry is shared
@@ -30,6 +31,7 @@ _FEW_NAMES = 3  # that a project may have taken from the library by chance
 def check(context: Context) -> Iterator[Clash]:
     for (library, owner), users in context.shared_registries.items():
         registered = _registered(context.knowledge, library, [owner, *users])
+        registered = _with_those_of_programs(context, library, registered)
         aborting: set[Binary] = set()  # one finding names them all, so each needs only one pair
         for pair in _suspects(library, registered):
             if aborting.issuperset(pair):
@@ -76,6 +78,32 @@ def _registered(knowledge: Knowledge, library: Library, files: list[Binary]) -> 
     return found
 
 
+def _with_those_of_programs(context: Context, library: Library, found: _Registered) -> _Registered:
+    """Adds the names of plugins that their program has registered by the time it loads them."""
+    assert library.registry
+    found = dict(found)
+    for plugin in filter(interfaces_of, list(found)):
+        ways = (
+            way for way in context.scenarios.loading(plugin) if way.program and not way.is_recorded
+        )
+        for program, process in {way.program: way.process for way in ways}.items():
+            assert program
+            own = [
+                file
+                for file in found
+                if file in process.objects and process.objects[file].root is program
+            ]
+            known = {entry.name for file in own for entry in found[file] or ()}
+            for name, file in itertools.product(
+                {entry.name for entry in found[plugin] or ()} - known, own
+            ):
+                from packaging_tool.analysis.late_registrations import registered_by_program
+
+                if late := registered_by_program(file, program, library.registry, name):
+                    found[file] = [*(found[file] or ()), late]
+    return found
+
+
 def _has_own_copy(file: Binary, registry: Registry) -> bool:
     return not registry.is_borrowed(file.symbols.imports)
 
@@ -110,7 +138,9 @@ def _judge(
         problem = (
             f"{'the name' if is_inner else registry.noun} '{names[0]}' is registered twice{others}"
         )
-        severity = Severity.ERROR
+        entries = (entry for entry in sides[first] or () if entry.name in names)
+        is_doubted = [not entry.is_certain for entry in entries]
+        severity = Severity.WARNING if is_doubted and all(is_doubted) else Severity.ERROR
     elif names is None and (guess := _from_bindings(context, scenario, library, first, second)):
         severity = guess
         problem = (
@@ -186,7 +216,8 @@ def _colliding_names(
             {
                 registration.name: registration
                 for registration in registrations
-                if all(process.provider(file, name) is file for name in registration.through)
+                if registration.program in (None, scenario.program)
+                and all(process.provider(file, name) is file for name in registration.through)
             }
         )
 

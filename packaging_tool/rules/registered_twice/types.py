@@ -9,6 +9,7 @@ from packaging_tool.analysis.advice import can_change
 from packaging_tool.analysis.clash import Clash, unanswered
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.shared_types import binding_module, bound_twice, registry_key, suspects
+from packaging_tool.analysis.type_keys import backend_of
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.steps import Import
 from packaging_tool.base.wording import count, short_symbol, some
@@ -51,9 +52,10 @@ def _judge(
     first, second = scenario.in_load_order(sides)
     bound = sorted(sides[second], key=lambda kind: not kind.aborts)
     mangled = [f"_ZTS{kind.mangled.lstrip('*')}" for kind in bound]
+    severity, doubt = _weighed(modules, library, key)
     return Clash(
-        severity=Severity.ERROR if all(modules.values()) else Severity.WARNING,
-        headline=_headline(scenario.told(first, second), library, bound[0], mangled),
+        severity=severity,
+        headline=_headline(scenario.told(first, second), library, bound[0], mangled) + doubt,
         fix=_advice(context, second if can_change(second) else first, library.types),
         files=dict.fromkeys(
             (first, second), f"binds {count(len(bound), 'type')} under the key {key}"
@@ -64,6 +66,27 @@ def _judge(
         scenario=scenario,
         through_symbols=False,
     )
+
+
+def _weighed(
+    modules: dict[Binary, Binary | None], library: Library, key: str
+) -> tuple[Severity, str]:
+    """The severity, and a clause that gives the doubt. The code was read without its conditions."""
+    assert library.types
+    first, second = modules
+    unreached = next((file for file, module in modules.items() if not module), None)
+    is_one_wheel = first.distribution == second.distribution and not first.is_unowned
+    if unreached:
+        severity = Severity.NOTE if is_one_wheel else Severity.WARNING
+        return severity, f" (if that code of {unreached} runs: no import is seen to call it)"
+    if is_one_wheel:
+        return Severity.WARNING, " (unless a condition prevents it, as its maker would have seen)"
+    if key == backend_of(first, library.types):
+        return (
+            Severity.WARNING,
+            " (unless their domains differ, which cannot be read in split mode)",
+        )
+    return Severity.ERROR, ""
 
 
 def _headline(steps: str, library: Library, worst: BoundType, mangled: list[str]) -> str:
@@ -104,7 +127,7 @@ def _advice(context: Context, file: Binary, types: TypeRegistry) -> str:
         return f"in {file}, bind them with `py::module_local()`, {namespace}"
     domain = context.knowledge.bound_types(file).domain(types)
     for library in libraries().values():
-        if library.default_domain.get("name") == domain:
+        if domain and library.default_domain.get("name") == domain:
             setting = library.default_domain["setting"]
             return f"build {file} with a domain of the project's own: `-D{setting}=NAME`"
     return f"build {file} with a nanobind domain of the project's own (`NB_DOMAIN`), {namespace}"
