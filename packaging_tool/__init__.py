@@ -9,13 +9,31 @@ if TYPE_CHECKING:
     from .base.errors import PackagingToolError
     from .base.findings import Copy, Finding, Report, Severity
     from .base.steps import Import, Load
+    from .commands.resolve.outcome import Resolution
+    from .commands.resolve.search import resolve
+    from .inputs.packages.index import Index
 
-__all__ = ["Copy", "Finding", "Import", "Load", "PackagingToolError", "Report", "Severity", "audit"]
+__all__ = [
+    "Copy",
+    "Finding",
+    "Import",
+    "Index",
+    "Load",
+    "PackagingToolError",
+    "Report",
+    "Resolution",
+    "Severity",
+    "audit",
+    "resolve",
+]
 _HOMES = {
     "audit": "auditing.audit",
     "PackagingToolError": "base.errors",
     "Import": "base.steps",
     "Load": "base.steps",
+    "Index": "inputs.packages.index",
+    "Resolution": "commands.resolve.outcome",
+    "resolve": "commands.resolve.search",
 }
 
 

@@ -12,7 +12,7 @@ from packaging_tool.rules import RULE_NAMES
 FORMATS = ("text", "json", "github", "sarif", "markdown")
 _KEYS = (
     *("fail-on", "format", "import", "load", "require", "with", "baseline", "severity", "ignore"),
-    "build",
+    *("with-packages", "with-dependencies", "build"),
 )
 
 
@@ -38,6 +38,8 @@ class Settings:
     baseline: Path | None = None
     severities: dict[str, Severity] = field(default_factory=dict)
     ignores: tuple[Ignore, ...] = ()
+    with_packages: tuple[str, ...] = ()
+    with_dependencies: bool = False
 
 
 def tool_table(path: Path) -> Table | None:
@@ -70,6 +72,8 @@ def read_settings(table: Table) -> Settings:
         folder / baseline if baseline else None,
         {rule: Severity(levels.choice(rule, list(Severity), "severity")) for rule in levels.data},
         tuple(map(_ignore, table.tables("ignore", ("rule", "reason", "files", "names")))),
+        table.strings("with-packages"),
+        table.get("with-dependencies", False),
     )
 
 

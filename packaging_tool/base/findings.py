@@ -140,6 +140,7 @@ class Report:
     checked: tuple[Checked, ...]
     suppressed: int = 0  # by an ignore or the baseline
     processes: tuple[RecordedProcess, ...] = ()
+    packages: tuple[str, ...] = ()  # what was fetched by name, as `name==version`
 
     def fails(self, at: Severity = Severity.ERROR) -> bool:
         return any(finding.severity.rank >= at.rank for finding in self.findings)

@@ -31,6 +31,7 @@ TRACED_CALLS = 50_000
 CLIMBED_FUNCTIONS = 40
 WHOLE_COMPILER_BYTES = 128 << 20
 SEARCHED_FOLDERS = 20_000
+RESOLVE_TRIES = 30
 
 # Display. These shorten what is shown, and change no verdict.
 SHOWN_FILES = 4

@@ -19,7 +19,7 @@ from . import options, output
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    options.add_paths(parser)
+    options.add_paths(parser, "*")
     options.add_sequence(parser)
     options.add_neighbours(parser)
     add(
@@ -47,6 +47,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--baseline", type=Path, metavar="FILE", help="report only findings that FILE lacks")
     add("--write-baseline", type=Path, metavar="FILE", help="accept today's findings into FILE")
     add(
+        "--against",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="the last release: report only what is new since then (repeatable)",
+    )
+    add(
         "--confirm",
         action="store_true",
         help="load each error's order in a subprocess. This RUNS the wheels' code",
@@ -54,6 +62,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--python", default=sys.executable, help="the interpreter for --confirm")
     add("--timeout", type=float, default=120, metavar="SECONDS", help="for each load (120)")
     options.add_trace(parser)
+    add = options.add_packages(parser).add_argument
+    add(
+        "--with-package",
+        dest="with_packages",
+        action="append",
+        metavar="SPEC",
+        help="a neighbour, for each wheel's Python and machine (repeatable)",
+    )
+    add("--with-dependencies", action="store_true", help="each wheel's dependencies, as neighbours")
+    add(
+        "--against-package",
+        dest="against_packages",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="like --against, for each wheel's Python and machine (repeatable)",
+    )
 
 
 def _further_report(text: str) -> tuple[str, Path]:
@@ -68,7 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
     files = [(settings.format, arguments.output)] if arguments.output else []
     files += arguments.also or []
     inputs = [*arguments.paths, *settings.neighbours, *build_folders, arguments.program]
-    inputs += [arguments.config or "pyproject.toml"]
+    inputs += [arguments.config or "pyproject.toml", *arguments.requirements, *arguments.against]
     reports = [arguments.trace, *(path for _, path in files)]
     output.refuse_overwriting(inputs, [*reports, arguments.write_baseline])
     output.refuse_overwriting([settings.baseline], reports)
@@ -83,14 +108,21 @@ def run(arguments: argparse.Namespace) -> int:
             scratch = stack.enter_context(private_folder())
             confirm = Confirmer(scratch, arguments.python, arguments.timeout).confirm
         request = Request(
-            arguments.paths,
-            settings.sequence,
-            settings.require,
-            settings.neighbours,
-            arguments.program,
-            build_folders,
-            stack.enter_context(options.progress_bar()),
-            confirm,
+            paths=arguments.paths,
+            sequence=settings.sequence,
+            require=settings.require,
+            neighbours=settings.neighbours,
+            packages=arguments.packages,
+            requirements=arguments.requirements,
+            with_packages=settings.with_packages,
+            with_dependencies=settings.with_dependencies,
+            against=arguments.against,
+            against_packages=arguments.against_packages,
+            index=options.index(arguments),
+            program=arguments.program,
+            build_folders=build_folders,
+            progress=stack.enter_context(options.progress_bar()),
+            confirm=confirm,
         )
         report = run_audit(request)
     if arguments.write_baseline:

@@ -23,6 +23,7 @@ _COMMANDS = {
     "choose-host": "choose the shared object that hosts a static registration",
     "build": "build the targets in [tool.packaging-tool.build]",
     "fix": "repair clashing wheels without rebuilding them",
+    "resolve": "find the newest versions of packages that work together",
     "explain": "describe a rule",
 }
 _CANNOT_RUN = 2

@@ -16,13 +16,65 @@ from packaging_tool.base.errors import ConfigError
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.steps import Import, Load, parse_load
 from packaging_tool.inputs.model import Progress
+from packaging_tool.inputs.packages.index import Index
 
 _QUIET_SECONDS = 0.4  # a job that ends sooner shows no bar, and does not pay for importing one
 
 
-def add_paths(parser: argparse.ArgumentParser) -> None:
+def add_paths(parser: argparse.ArgumentParser, number: str = "+") -> None:
     parser.add_argument(
-        "paths", nargs="+", metavar="PATH", help="wheels, folders, libraries or programs"
+        "paths", nargs=number, metavar="PATH", help="wheels, folders, libraries or programs"
+    )
+
+
+def add_packages(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+    group = parser.add_argument_group("packages by name, which uv fetches from the network")
+    add = group.add_argument
+    add(
+        "--package",
+        dest="packages",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="a package such as 'torch<3', with its dependencies (repeatable)",
+    )
+    add(
+        "-r",
+        "--requirements",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a requirements file or a pylock.toml (repeatable)",
+    )
+    add("--index-url", default="", metavar="URL", help="default: as uv is configured")
+    add(
+        "--find-links",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="also look among these wheels (repeatable)",
+    )
+    add("--no-index", action="store_true", help="look only there")
+    add("--offline", action="store_true", help="use only what is in uv's cache")
+    add("--python-version", default="", metavar="X.Y", help="default: this Python's")
+    add(
+        "--platform",
+        default="",
+        metavar="TAG",
+        help="such as manylinux_2_28_aarch64; default: this machine",
+    )
+    return group
+
+
+def index(arguments: argparse.Namespace) -> Index:
+    return Index(
+        url=arguments.index_url,
+        find_links=arguments.find_links,
+        no_index=arguments.no_index,
+        offline=arguments.offline,
+        python_version=arguments.python_version,
+        platform=arguments.platform,
     )
 
 

@@ -10,6 +10,7 @@ import tempfile
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from packaging_tool.analysis.clash import Clash
 from packaging_tool.auditing.engine import Verdict
@@ -153,11 +154,20 @@ class Confirmer:
 
 
 def _unpack(wheel: Path, site: Path) -> None:
-    with reading(str(wheel)), zipfile.ZipFile(wheel) as archive:
-        for member in archive.infolist():
-            if not member.is_dir():
-                target = Path(os.path.normpath(site / installed_name(member.filename)[1]))
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with archive.open(member) as source, target.open("wb") as copy:
-                    shutil.copyfileobj(source, copy)
-                target.chmod(0o755)
+    with reading(str(wheel)):
+        if wheel.is_dir():  # uv has unpacked it, into a cache that the loads must not change
+            for file in filter(Path.is_file, wheel.rglob("*")):
+                _install(file.relative_to(wheel).as_posix(), file.open("rb"), site)
+            return
+        with zipfile.ZipFile(wheel) as archive:
+            for member in archive.infolist():
+                if not member.is_dir():
+                    _install(member.filename, archive.open(member), site)
+
+
+def _install(member: str, source: IO[bytes], site: Path) -> None:
+    target = Path(os.path.normpath(site / installed_name(member)[1]))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with source, target.open("wb") as copy:
+        shutil.copyfileobj(source, copy)
+    target.chmod(0o755)

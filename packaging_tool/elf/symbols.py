@@ -65,6 +65,7 @@ class Symbols:
     unique: frozenset[str] = frozenset()
     protected: frozenset[str] = frozenset()
     hidden: frozenset[str] = frozenset()
+    made_local: frozenset[str] = frozenset()  # by `fix`, for musl, which ignores visibility
     copied: frozenset[str] = frozenset()  # a program's copies of its libraries' data
     stubs: frozenset[str] = frozenset()  # functions whose address is a program's PLT entry
     only_called: frozenset[str] = frozenset()  # imports whose address is never taken
@@ -237,6 +238,7 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
     else:
         exports = ReadNames(rows.by_name(rows.selected(exported)), table)
         interposable = ReadNames({name: at for name, at in exports.items() if is_used[at]}, table)
+    hidden = mask(rows.other, _IS_HIDDEN)
     several_versions: dict[str, list[int]] = {}
     if "DT_VERDEF" in dynamic and max(rows.versions, default=0) > _HIDDEN_VERSION:
         indexes = rows.selected(exported)
@@ -251,7 +253,8 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
         interposable=interposable,
         unique=rows.named(exported & mask(rows.info, _IS_UNIQUE)),
         protected=rows.named(exported & mask(rows.other, _IS_PROTECTED)),
-        hidden=rows.named(exported & mask(rows.other, _IS_HIDDEN)),
+        hidden=rows.named(exported & hidden),
+        made_local=rows.named(hidden & ~exported),
         copied=frozenset(rows.names(list(relocations.copied()) if program else ())),
         stubs=frozenset(n for n in (undefined if program else ()) if rows(undefined[n], n).address),
         only_called=frozenset(

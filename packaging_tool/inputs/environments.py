@@ -15,6 +15,7 @@ from . import tags
 from .metadata import required_name
 from .model import Binary, Input, Role, Source
 from .prefixes import python_of
+from .targets import Python, System
 
 _MODULE_TAG = re.compile(r"\.(?:cpython-(3\d+t?)|pypy(3\d+))[a-z]*-[^.]*\.so$")
 
@@ -65,19 +66,16 @@ class Environment:
 def environments(inputs: list[Input]) -> list[Environment]:
     # The order of the arguments must not even decide which of two equal examples is shown.
     inputs = sorted(inputs, key=lambda item: (item.role is not Role.MAIN, item.label))
-    found: dict[Choice, list[tags.Python]] = {}
-    systems = sorted({system for item in inputs for system in tags.systems(item)})
+    found: dict[Choice, list[Python]] = {}
+    systems = {system for item in inputs for system in tags.systems(item)}
+    systems |= {target.system for item in inputs for target in item.fetched_for}
     pythons = tags.pythons(inputs)
     # A wheel with tags that no Python supports is still audited, with whatever else is there.
     strays = {
         item for item in inputs if not any(tags.fits_python(item, python) for python in pythons)
     }
-    for python, system in itertools.product(pythons, systems or [tags.System("")]):
-        fitting = [
-            item
-            for item in inputs
-            if (item in strays or tags.fits_python(item, python)) and tags.fits_system(item, system)
-        ]
+    for python, system in itertools.product(pythons, sorted(systems) or [System("")]):
+        fitting = [item for item in inputs if _fits(item, python, system, item in strays)]
         for whole in _one_build_of_each(fitting):
             for choice in _apart_from_their_folders(whole):
                 if any(item.role is Role.MAIN for item in choice):
@@ -89,6 +87,12 @@ def environments(inputs: list[Input]) -> list[Environment]:
         for together, module_tags in _split_by_python(choice, found[choice][0].tag)
         for part in _split_by_abi(together, found[choice], module_tags)
     ]
+
+
+def _fits(item: Input, python: Python, system: System, is_stray: bool) -> bool:
+    if item.fetched_for:  # another Python may be given another version
+        return any(target.is_for(python, system) for target in item.fetched_for)
+    return (is_stray or tags.fits_python(item, python)) and tags.fits_system(item, system)
 
 
 def _apart_from_their_folders(choice: Choice) -> list[Choice]:
@@ -133,9 +137,7 @@ def _split_by_python(inputs: Choice, python: str) -> Iterator[tuple[tuple[Input,
         yield tuple(item for item in inputs if tag in held[item]), {tag}
 
 
-def _split_by_abi(
-    inputs: Choice, pythons: list[tags.Python], wanted: set[str]
-) -> Iterator[Environment]:
+def _split_by_abi(inputs: Choice, pythons: list[Python], wanted: set[str]) -> Iterator[Environment]:
     """One input may hold files for several machines or Pythons, which never meet."""
     main = [item for item in inputs if item.role is Role.MAIN]
     replaced = {item.distribution for item in main}
@@ -184,7 +186,7 @@ def _split_by_abi(
             )
 
 
-def _versions(inputs: Choice, pythons: list[tags.Python], tag: str) -> tuple[tuple[int, int], ...]:
+def _versions(inputs: Choice, pythons: list[Python], tag: str) -> tuple[tuple[int, int], ...]:
     if tag:
         return ((3, int(tag[3:].removesuffix("t"))),)
     for item in inputs:

@@ -103,10 +103,10 @@ def read_folder(path: Path, role: Role) -> tuple[Input, list[Path]]:
         elif name.endswith((".whl", ".zip")):
             archives += [] if owner else [path / name]  # an installed one is some package's data
         elif is_python(location) and name.startswith(below_site):
-            folder.sources[location] = Source(status.st_size, functools.partial(_read_source, file))
+            folder.sources[location] = Source(status.st_size, functools.partial(read_source, file))
         elif is_metadata(name):
             add_metadata(
-                folder, canonicalize_name(file.parent.name.partition("-")[0]), _read_source(file)
+                folder, canonicalize_name(file.parent.name.partition("-")[0]), read_source(file)
             )
         elif known := seen.get((status.st_dev, status.st_ino)):
             folder.aliases[location] = known
@@ -160,7 +160,7 @@ def _walk(root: Path, shown: Path, into: Input) -> Iterator[tuple[str, Path, os.
                 pending.append((f"{prefix}{name}/", path))
 
 
-def _read_source(path: Path) -> bytes:
+def read_source(path: Path) -> bytes:
     with reading(str(path)):
         return path.read_bytes()
 

@@ -19,6 +19,8 @@ from packaging_tool.elf.file import ElfFile
 from packaging_tool.elf.header import MalformedElfError
 from packaging_tool.elf.symbols import Symbols
 
+from .targets import Target
+
 # Where wheels are taken to be installed. No real path is looked up under it.
 PREFIX = "/<site>"
 SITE = f"{PREFIX}/lib/python/site-packages"
@@ -68,7 +70,8 @@ class Input:
 
     label: str
     role: Role = Role.MAIN
-    wheel: Path | None = None
+    wheel: Path | None = None  # the file, or the folder that a fetched one was unpacked into
+    fetched_for: set[Target] = field(default_factory=set)  # if it was asked for by name
     import_root: Path | None = None  # of a folder: what its locations are relative to
     distribution: str = ""
     version: str = ""

@@ -38,8 +38,6 @@ def open_inputs(
                 for item, its_members in opener.open_all(list(map(Path, given)), role):
                     inputs.append(item)
                     members += [(item, member) for member in its_members]
-            if not any(item.role is Role.MAIN for item in inputs):
-                raise InputError("no wheel, folder or library was given")
             read_members(members, scratch, progress, whole)
             for item in inputs:
                 item.binaries.sort(key=lambda binary: binary.name)

@@ -3,12 +3,12 @@
 import functools
 import platform
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Collection
 
 from packaging import tags
 
 from .model import Input
+from .targets import Python, System
 
 # The CPythons that a wheel for any Python is judged for, besides those that the inputs name.
 _OLDEST, _NEWEST, _FIRST_FREE_THREADED = 8, 15, 13
@@ -29,27 +29,6 @@ ABIS = {
 }
 
 
-class Python(NamedTuple):
-    """One interpreter that wheels may be installed for."""
-
-    implementation: str
-    version: tuple[int, int]
-    abi: str
-
-    @property
-    def tag(self) -> str:
-        """As in `cp313t`."""
-        is_free_threaded = self.implementation == "cp" and self.abi.endswith("t")
-        return f"{self.implementation}{self.version[0]}{self.version[1]}" + "t" * is_free_threaded
-
-
-class System(NamedTuple):
-    """A kind of machine."""
-
-    machine: str
-    c_library: str = ""  # empty where the tag does not tell
-
-
 def tags_of(file_stem: str) -> frozenset[tags.Tag]:
     parts = file_stem.split("-")
     has_build_number = len(parts) > 5 and parts[2][:1].isdigit()
@@ -60,9 +39,9 @@ def tags_of(file_stem: str) -> frozenset[tags.Tag]:
         return frozenset()
 
 
-def pythons(inputs: Iterable[Input]) -> list[Python]:
+def pythons(inputs: Collection[Input]) -> list[Python]:
     minors = set(range(_OLDEST, _NEWEST + 1))
-    found = set()
+    found = {target.python for item in inputs for target in item.fetched_for}
     for tag in (tag for item in inputs for tag in item.tags):
         if match := _VERSIONED.fullmatch(tag.interpreter):
             version = int(match[2]), int(match[3])
@@ -106,13 +85,22 @@ def fits_python(item: Input, python: Python) -> bool:
 
 
 def systems(item: Input) -> set[System]:
-    found = set()
-    for tag in item.tags:
-        if match := _LINUX.fullmatch(tag.platform):
-            found.add(System(match[2], _C_LIBRARIES.get(match[1][:4], "")))
-        elif tag.platform != "any":
-            found.add(System(tag.platform, "other"))
-    return found
+    return {system_of(tag.platform) for tag in item.tags if tag.platform != "any"}
+
+
+def system_of(platform_tag: str) -> System:
+    if match := _LINUX.fullmatch(platform_tag):
+        return System(match[2], _C_LIBRARIES.get(match[1][:4], ""))
+    return System(platform_tag, "other")
+
+
+def glibc_of(platform_tag: str) -> tuple[int, int] | None:
+    match = _LINUX.fullmatch(platform_tag)
+    policy = match[1] if match else ""
+    if policy.startswith("manylinux_"):
+        _, major, minor = policy.split("_")
+        return int(major), int(minor)
+    return _LEGACY_GLIBCS.get(policy)
 
 
 def promised_abis(item: Input) -> set[tuple[str, int, str]]:
@@ -123,15 +111,16 @@ def promised_abis(item: Input) -> set[tuple[str, int, str]]:
 
 def oldest_glibc(item: Input) -> tuple[int, int] | None:
     """The oldest that a manylinux wheel says it runs on."""
-    policies = (match[1] for tag in item.tags if (match := _LINUX.fullmatch(tag.platform)))
-    versions = []
-    for policy in policies:
-        if policy in _LEGACY_GLIBCS:
-            versions.append(_LEGACY_GLIBCS[policy])
-        elif policy.startswith("manylinux_"):
-            _, major, minor = policy.split("_")
-            versions.append((int(major), int(minor)))
-    return min(versions, default=None)
+    return min(filter(None, (glibc_of(tag.platform) for tag in item.tags)), default=None)
+
+
+def are_builds_for_one_place(first: Input, second: Input) -> bool:
+    """Whether some Python on some machine could install either."""
+    has_python = any(
+        fits_python(first, p) and fits_python(second, p) for p in pythons([first, second])
+    )
+    either = systems(first) | systems(second) or {System("")}
+    return has_python and any(fits_system(first, s) and fits_system(second, s) for s in either)
 
 
 def fits_system(item: Input, system: System) -> bool:

@@ -140,7 +140,7 @@ def read_member(
         if LIBRARY_NAME.search(member.filename):
             for _ in verified(stream, member):  # which tells a linker script from a damaged library
                 pass
-            _add(wheel, member, unreadable_elf(defect_of_other_data(head)))
+            add_elf(wheel, member.filename, unreadable_elf(defect_of_other_data(head)))
     return None
 
 
@@ -186,11 +186,11 @@ def add_binary(wheel: Input, member: zipfile.ZipInfo, path: Path) -> None:
     with reading(f"{wheel.label}: {name}"), span("read-symbols", file=name):
         elf = read_elf_or_defect(path, member.file_size)
     if elf:
-        _add(wheel, member, elf)
+        add_elf(wheel, member.filename, elf)
 
 
-def _add(wheel: Input, member: zipfile.ZipInfo, elf: ElfFile) -> None:
-    name, location = installed_name(member.filename)
+def add_elf(wheel: Input, member: str, elf: ElfFile) -> None:
+    name, location = installed_name(member)
     release = f"{wheel.distribution} {wheel.version}".strip()
     files = wheel.binaries if elf.contents else wheel.rejects
     files.append(Binary(name, location, elf, wheel, wheel.distribution, None, release))

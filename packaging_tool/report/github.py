@@ -23,7 +23,13 @@ def render(report: Report) -> str:
         lines.append(f"::{_COMMANDS[finding.severity]} {where}title={finding.rule}::{message}")
     lines += map(line, [*processes.endings(report), *processes.listing(report, everything=False)])
     lines += map(
-        line, [*summary.each_wheel(report), *summary.without_elf(report), summary.checked(report)]
+        line,
+        [
+            *summary.fetched(report),
+            *summary.each_wheel(report),
+            *summary.without_elf(report),
+            summary.checked(report),
+        ],
     )
     return "\n".join(lines) + "\n"
 

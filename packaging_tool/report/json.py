@@ -14,6 +14,7 @@ def render(report: Report) -> str:
         {
             "schema": SCHEMA,
             "checked": [asdict(item) for item in report.checked],
+            "packages": list(report.packages),
             "copies": [asdict(copy) for copy in report.copies],
             "findings": [_finding(finding) for finding in report.findings],
             "suppressed": report.suppressed,

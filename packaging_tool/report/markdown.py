@@ -19,6 +19,7 @@ def render(report: Report) -> str:
     for sentence in (
         *recorded,
         summary.checked(report),
+        *summary.fetched(report),
         *summary.each_wheel(report),
         *summary.without_elf(report),
     ):

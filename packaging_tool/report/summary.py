@@ -56,6 +56,10 @@ def without_elf(report: Report) -> list[str]:
     return ["The inputs hold no ELF files."]
 
 
+def fetched(report: Report) -> list[str]:
+    return [f"Fetched and judged: {', '.join(report.packages)}."] if report.packages else []
+
+
 def each_wheel(report: Report) -> list[str]:
     """For the wheels of a release, a line each, so that none is skipped unseen."""
     wheels = {

@@ -35,7 +35,9 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
     if report.copies and has_table:
         lines += [*map(line, _table(report)), ""]
     lines += map(line, processes.listing(report, verbose))
-    lines += map(line, [*summary.each_wheel(report), *summary.without_elf(report)])
+    lines += map(
+        line, [*summary.fetched(report), *summary.each_wheel(report), *summary.without_elf(report)]
+    )
     if verbose and any(item.elf_files for item in report.checked):
         lines += _wrapped(summary.not_modelled(report), width)
     if report.findings or any(item.elf_files for item in report.checked):

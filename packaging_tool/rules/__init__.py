@@ -5,6 +5,7 @@ from pathlib import Path
 
 from . import (
     captured_library,
+    changed_interface,
     default_domain,
     duplicate_copy,
     executable_stack,
@@ -46,6 +47,7 @@ RULES = (
     executable_stack.RULE,
     wrong_tag.RULE,
     captured_library.RULE,
+    changed_interface.RULE,
     unknown_load_mode.RULE,
     incomplete_analysis.RULE,
     unused_ignore.RULE,

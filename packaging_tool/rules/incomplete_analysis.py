@@ -43,11 +43,23 @@ def left_out(inputs: list[Input], installed: set[Input]) -> Iterator[Clash]:
                 severity=Severity.WARNING,
                 headline=f"the neighbour {item.label} can be installed with none of the inputs, "
                 "so it is left out",
-                fix="download it for the inputs' Python and machine: "
-                "`pip download --only-binary=:all: --python-version X.Y --platform ...`",
+                fix="fetch it for each input's Python and machine: `--with-package "
+                f"{item.distribution}`",
                 names=[item.distribution],
                 inputs=[item.label],
             )
+
+
+def not_compared(wheel: Input, is_alone: bool) -> Clash:
+    """`is_alone` says that no other input has a partner either, which is likely a mistake."""
+    return Clash(
+        severity=Severity.WARNING if is_alone else Severity.NOTE,
+        headline=f"the last release has no build of {wheel.label} for its Python and machine, so "
+        "all its findings count as new",
+        fix="none needed for a new Python or machine; else pass that build with `--against`",
+        names=[wheel.distribution],
+        inputs=[wheel.label],
+    )
 
 
 def _source(context: Context) -> Iterator[Clash]:

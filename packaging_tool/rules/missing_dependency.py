@@ -115,7 +115,7 @@ def _never_bundled(
     lenders = [name for name in absent if name not in LEND_NO_LIBRARIES]
     if lenders and not context.scenarios.is_recorded:
         why = f"It is not among the inputs; the dependency {some(lenders)} may bring it"
-        return Severity.NOTE, why, "pass the wheel that has it with `--with`"
+        return Severity.NOTE, why, "audit it beside its dependencies, with `--with-dependencies`"
     bundle = "bundle it, as `auditwheel repair` does, or depend on a wheel that has it"
     is_needed = is_reached(context, scenario)
     lent = context.namesakes.get(refused.failure.names[0])

@@ -60,6 +60,8 @@ def _missing_symbols(context: Context, scenario: Scenario, refused: Refused) -> 
         severity, verb = Severity.WARNING, "fails at the first such call"
     elif failure.unless and scenario.python and scenario.python.outsider and not hiders:
         severity = Severity.NOTE
+        if context.scenarios.environment.absent_dependencies(file.distribution):
+            fix = "audit it beside its dependencies, with `--with-dependencies`"
     problem = f"undefined symbol {symbols}"
     clash = failed_load(
         context,

@@ -45,7 +45,13 @@ def build(
     outcome.statistics = {name: statistics[name] for name in project.targets}
     if is_linked:
         settings = project.settings
-        request = Request([outcome.site], settings.sequence, settings.require, settings.neighbours)
+        request = Request(
+            paths=[outcome.site],
+            sequence=settings.sequence,
+            require=settings.require,
+            neighbours=settings.neighbours,
+            with_packages=settings.with_packages,
+        )
         outcome.report = through_gate(run_audit(request), settings)
     return outcome
 

@@ -1,0 +1,1 @@
+"""Find the newest versions that work together."""

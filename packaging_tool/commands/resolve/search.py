@@ -1,0 +1,178 @@
+"""Step back the distributions that an error names, fewest steps first."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packaging_tool.analysis.knowledge import Knowledge
+from packaging_tool.auditing.audit import Request, audit_inputs
+from packaging_tool.auditing.policy import through_gate
+from packaging_tool.auditing.settings import Settings
+from packaging_tool.base import limits
+from packaging_tool.base.errors import ConfigError, InputError
+from packaging_tool.base.findings import Finding, Report, Severity
+from packaging_tool.base.scratch import private_folder
+from packaging_tool.inputs.model import Input, Progress, Role
+from packaging_tool.inputs.packages.choosing import stated_target
+from packaging_tool.inputs.packages.fetcher import Fetcher, Wanted, without_a_wheel
+from packaging_tool.inputs.packages.index import Index
+from packaging_tool.inputs.packages.installer import RefusedError
+from packaging_tool.inputs.reader import Paths, open_inputs
+
+from .outcome import Resolution
+
+
+def resolve(
+    packages: Iterable[str] = (),
+    *,
+    requirements: Paths = (),
+    index: Index | None = None,
+    max_tries: int = limits.RESOLVE_TRIES,
+) -> Resolution:
+    """Find the newest versions, within the requirements, whose audit has no error.
+
+    This uses the network, and runs no package's code. Raises `PackagingToolError` on bad input.
+    """
+    wanted = Wanted(list(packages), list(map(Path, requirements)))
+    return find_versions(wanted, index or Index(), Settings(), max_tries)
+
+
+def find_versions(
+    wanted: Wanted,
+    index: Index,
+    settings: Settings,
+    max_tries: int,
+    progress: Progress | None = None,
+    tell: Callable[[str], None] = lambda sentence: None,
+) -> Resolution:
+    if not wanted.specifiers and not wanted.files:
+        raise InputError("no package or requirements file was given")
+    if max_tries < 1:
+        raise ConfigError("--max-tries: must be at least 1")
+    with private_folder() as scratch, open_inputs(()) as opened:
+        fetcher = Fetcher(index, scratch, progress)
+        return _Search(fetcher, wanted, index, settings, opened, tell).run(max_tries)
+
+
+@dataclass(frozen=True)
+class _Step:
+    """Versions to stay below, each with the error that it had."""
+
+    bounds: dict[str, str] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    def below(self, item: Input, error: Finding) -> "_Step":
+        name = item.distribution
+        reason = f"{item.version} fails with {_described(error)}"
+        return _Step(self.bounds | {name: item.version}, self.reasons | {name: reason})
+
+    @property
+    def constraints(self) -> list[str]:
+        # `<` takes no local version, such as `+cpu`.
+        return [
+            f"{name}<{version.partition('+')[0]}" for name, version in sorted(self.bounds.items())
+        ]
+
+
+class _Search:
+    """Any versions that work differ from a failed try in a distribution that its error names."""
+
+    def __init__(
+        self,
+        fetcher: Fetcher,
+        wanted: Wanted,
+        index: Index,
+        settings: Settings,
+        opened: list[Input],
+        tell: Callable[[str], None],
+    ) -> None:
+        self._fetcher, self._wanted, self._settings = fetcher, wanted, settings
+        self._opened, self._tell = opened, tell
+        self._target, self._knowledge = stated_target(index), Knowledge()
+        self._newest, self._left_out = fetcher.fetch(wanted, self._target, Role.MAIN)
+        self._reports: dict[frozenset[Input], Report] = {}
+        self._tried: list[str] = []
+
+    def run(self, max_tries: int) -> Resolution:
+        pending, seen = deque([_Step()]), set()
+        while pending and len(self._reports) < max_tries:
+            step = pending.popleft()
+            inputs = self._fetch(step)
+            if inputs is None or (step.bounds and not _is_within(inputs, step)):
+                continue
+            report = self._audit(inputs)
+            errors = [finding for finding in report.findings if finding.severity is Severity.ERROR]
+            if not errors:
+                return self._found(inputs, step, report)
+            for item in inputs:
+                if item.label in errors[0].inputs:
+                    older = step.below(item, errors[0])
+                    if (key := tuple(older.constraints)) not in seen:
+                        seen.add(key)
+                        pending.append(older)
+        newest = self._reports[frozenset(self._newest)]
+        return Resolution(
+            versions={}, report=newest, tried=tuple(self._tried), is_complete=not pending
+        )
+
+    def _fetch(self, step: _Step) -> list[Input] | None:
+        """A version without a wheel is a dead end: to leave it out would pass unjudged."""
+        if not step.bounds:
+            return self._newest
+        wanted = replace(self._wanted, constraints=step.constraints)
+        try:
+            return self._fetcher.fetch_all(wanted, self._target, Role.MAIN, self._left_out)
+        except RefusedError as error:
+            if not error.has_no_solution:
+                raise
+        self._say(f"{', '.join(step.constraints)}: no wheels meet the requirements")
+        return None
+
+    def _audit(self, inputs: list[Input]) -> Report:
+        if frozenset(inputs) not in self._reports:
+            self._opened += inputs  # so that a corrupt file is named
+            gaps = Input("packages", Role.NEIGHBOUR, distribution="<packages>")
+            gaps.unread += (without_a_wheel(name, self._target) for name in self._left_out)
+            request = Request(sequence=self._settings.sequence, require=self._settings.require)
+            report = through_gate(
+                audit_inputs([*inputs, gaps], request, self._knowledge), self._settings
+            )
+            self._reports[frozenset(inputs)] = report
+            changed = [
+                f"{item.distribution} {item.version}" for item in inputs if item not in self._newest
+            ]
+            result = _described(report.findings[0]) if report.fails() else "no errors"
+            self._say(f"{', '.join(sorted(changed)) or 'the newest'}: {result}")
+        return self._reports[frozenset(inputs)]
+
+    def _say(self, sentence: str) -> None:
+        self._tried.append(sentence)
+        self._tell(sentence)
+
+    def _found(self, inputs: Sequence[Input], step: _Step, report: Report) -> Resolution:
+        chosen = sorted(inputs, key=lambda item: item.distribution)
+        moved = {
+            item.distribution: "it goes with the versions that were stepped back"
+            for item in chosen
+            if item not in self._newest
+        }
+        versions = {
+            item.distribution: item.version
+            for item in chosen
+            if item.binaries or item.distribution in moved
+        }
+        reasons = moved | step.reasons
+        return Resolution(
+            versions=versions, report=report, tried=tuple(self._tried), reasons=reasons
+        )
+
+
+def _is_within(inputs: Sequence[Input], step: _Step) -> bool:
+    """A lock file keeps its versions, whatever the constraints."""
+    return not any(step.bounds.get(item.distribution) == item.version for item in inputs)
+
+
+def _described(error: Finding) -> str:
+    between = " and ".join(error._background.releases)
+    return f"{error.rule}{f' in {between}' if between else ''}: {error.message}"

@@ -1,0 +1,1 @@
+"""Packages that are asked for by name. uv resolves and downloads them."""

@@ -1,0 +1,95 @@
+"""A release breaks what was linked against the last one. Raised when two releases are compared."""
+
+from collections.abc import Iterator
+
+from packaging_tool.analysis.clash import Clash, Rule
+from packaging_tool.base.findings import Severity
+from packaging_tool.base.wording import count, some_symbols
+from packaging_tool.elf.symbols import GLOBAL
+from packaging_tool.inputs.model import Binary, Input
+from packaging_tool.inputs.tags import oldest_glibc
+from packaging_tool.known.catalogue import library_of
+
+# Linkers export these of their own accord, and differ in which.
+_LINKERS_OWN = (
+    "_init",
+    "_fini",
+    "_end",
+    "_edata",
+    "_etext",
+    "__bss_start",
+    "__bss_start__",
+    "__bss_end__",
+    "_bss_end__",
+    "__end__",
+)
+
+
+def changes(old: Input, new: Input) -> Iterator[Clash]:
+    before = {
+        (file.elf.soname, file.elf.abi): file for file in old.binaries if _is_linked_by_name(file)
+    }
+    for file in filter(_is_linked_by_name, new.binaries):
+        former = before.get((file.elf.soname, file.elf.abi))
+        if former and (lost := _lost(former, file)):
+            yield Clash(
+                severity=Severity.WARNING,
+                headline=f"{file.elf.soname} keeps its SONAME and loses "
+                f"{count(len(lost), 'export')}, "
+                f"so what was linked against {former.release or old.label} may not load",
+                fix="export them again, or give the library a new SONAME",
+                files={file: f"no longer exports {some_symbols(lost)}"},
+                names=lost,
+            )
+    was, now = oldest_glibc(old), oldest_glibc(new)
+    if was and now and now > was:
+        yield Clash(
+            severity=Severity.NOTE,
+            headline="the oldest glibc that {} supports has risen from {}.{} to {}.{}".format(
+                new.distribution, *was, *now
+            ),
+            fix="none needed if that is meant; on older systems an installer takes an older "
+            "release or the sdist",
+            inputs=[new.label],
+        )
+
+
+def _is_linked_by_name(file: Binary) -> bool:
+    return bool(file.elf.soname) and not file.entry_points and not file.elf.is_program
+
+
+def _lost(old: Binary, new: Binary) -> list[str]:
+    providers = _with_dependencies(new)
+    candidates = (name for name in old.symbols.exports if name not in old.symbols.hidden)
+    return sorted(
+        name
+        for name in candidates
+        if not any(name in file.symbols.exports for file in providers) and _is_api(old, new, name)
+    )
+
+
+def _with_dependencies(file: Binary) -> list[Binary]:
+    """The loader also finds a symbol that has moved to a library that the file needs."""
+    by_name = {
+        name: other
+        for other in file.source.binaries
+        for name in (other.elf.soname, other.file_name)
+    }
+    found = [file]
+    for user in found:
+        for name in user.elf.needed:
+            if name in by_name and by_name[name] not in found:
+                found.append(by_name[name])
+    return found
+
+
+def _is_api(old: Binary, new: Binary, name: str) -> bool:
+    if name in _LINKERS_OWN or name in old.elf.defined_versions or name in new.symbols.made_local:
+        return False
+    if name.startswith("_Z") and old.symbols.definition(name).binding != GLOBAL:
+        return False  # each user of a template or an inline function has its own instance
+    library = library_of(name)
+    return not library or library.name.lower() in old.elf.soname.lower()  # else it was linked in
+
+
+RULE = Rule("changed-interface", is_always_shown=True)
