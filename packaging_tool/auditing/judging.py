@@ -82,8 +82,8 @@ class Judgement:
 
     def _all_of(self, packages: set[str]) -> list[Action]:
         """The imports of every module of the packages that acts on the loader."""
-        plan, files = self.simulator.plan, self.simulator.environment.files
-        modules = (key for key, at in plan.index.extensions.items() if files[at].entry_points)
+        plan = self.simulator.plan
+        modules = filter(plan.index.is_extension_module, plan.index.extensions)
         keys = (key for key in (*plan.active, *modules) if top_of(key) in packages)
         return [action for key in keys for action in self.simulator.import_actions(key)]
 

@@ -21,7 +21,9 @@ def check(context: Context) -> Iterator[Clash]:
     for text in context.required:
         scenario = context.scenarios.whole_import
         if not any(_contains(file, text) for file in scenario.process.objects):
-            yield _not_loaded(scenario, text, [f for f in context.files if _contains(f, text)])
+            yield _not_surely_loaded(
+                context, text, [f for f in context.files if _contains(f, text)]
+            )
             continue
         for library in libraries().values():
             if library.registry and library.registry.readers:
@@ -38,6 +40,22 @@ def _error(text: str, problem: str, fix: str, files: dict[Binary, str]) -> Clash
     return Clash(
         severity=Severity.ERROR, headline=headline, fix=fix, files=files, cause=text, names=[text]
     )
+
+
+def _not_surely_loaded(context: Context, text: str, holders: list[Binary]) -> Clash:
+    for site, scenario in context.scenarios.computed_imports():
+        if reached := [file for file in holders if file in scenario.process.objects]:
+            return Clash(
+                severity=Severity.WARNING,
+                headline=f"'{text}' is loaded only if the name that {site} computes leads to "
+                f"{some(reached)}",
+                fix="see whether it does, under `packaging-tool run`, and state the import "
+                "with `--import`",
+                files=dict.fromkeys(reached, "has it, and may be loaded"),
+                cause=text,
+                names=[text],
+            )
+    return _not_loaded(context.scenarios.whole_import, text, holders)
 
 
 def _not_loaded(scenario: Scenario, text: str, holders: list[Binary]) -> Clash:
@@ -71,7 +89,7 @@ def _unregistered(
             yield unanswered(file, f"whether '{name}' is registered, or only asked for", library)
     if not active:
         if registrars:
-            yield _not_loaded(scenario, name, registrars)
+            yield _not_surely_loaded(context, name, registrars)
         elif (
             users == loaded
             and users

@@ -125,6 +125,7 @@ class ImportUnknown(NamedTuple):
     pattern: str
     site: str
     conditions: Conditions
+    has_a_prefix: bool = False  # the source spells out how the name begins
 
 
 class ImportOutside(NamedTuple):

@@ -171,7 +171,8 @@ class Replay:
         if not is_followed and self._state.setting.conditions:
             self._parsed_on_a_doubt += 1
             if self._parsed_on_a_doubt > limits.PYTHON_DOUBTFUL_MODULES:
-                own = (module for module in self._index.extensions if top_of(module) == top_of(key))
+                modules = filter(self._index.is_extension_module, self._index.extensions)
+                own = (module for module in modules if top_of(module) == top_of(key))
                 return self._imports(sorted(own), self._index.sources[key]), conditions
         if key in self._index.extensions:  # compiled from this source, as a rule
             conditions += (Uncertainty(Reason.NOT_READ, self._index.extensions[key]),)
@@ -194,7 +195,7 @@ class Replay:
     def _candidates(self, event: ImportUnknown) -> list[str]:
         keys = sorted(self._plan.choosing_a_mode)
         if self._state.setting.mode:
-            keys += sorted(self._index.extensions)
+            keys += sorted(filter(self._index.is_extension_module, self._index.extensions))
         return fnmatch.filter(keys, event.pattern.removeprefix("/"))
 
     def _open(

@@ -1,11 +1,12 @@
 """The scenarios of one installation, as rules see them. Asking changes no later answer."""
 
+import fnmatch
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from packaging_tool.inputs.model import Binary, Role
-from packaging_tool.model.python.events import Reason
+from packaging_tool.model.python.events import ImportUnknown, Reason
 
 from .scenario import Action, Scenario
 from .simulator import ALL_IMPORTS, NO_IMPORTS, Simulator
@@ -127,6 +128,19 @@ class Scenarios:
             actions = simulator.start_up()
             actions += [action for key in keys for action in simulator.import_actions(key)]
         return simulator.follow(simulator.start, actions)
+
+    def computed_imports(self) -> Iterator[tuple[str, Scenario]]:
+        """The whole import, and then all that a name computed from a fixed prefix may stand for."""
+        simulator, whole, index = self._following_all, self.whole_import, self.plan.index
+        modules = sorted([*index.sources, *filter(index.is_extension_module, index.extensions)])
+        for key in sorted(index.sources.keys() & whole.python.imported if whole.python else ()):
+            for event in self.plan.events(key):
+                if isinstance(event, ImportUnknown) and event.has_a_prefix:
+                    keys = fnmatch.filter(modules, event.pattern.removeprefix("/"))
+                    actions = [
+                        action for found in keys for action in simulator.import_actions(found)
+                    ]
+                    yield event.site, simulator.follow(whole, actions)
 
     @functools.cached_property
     def reached(self) -> set[Binary]:

@@ -157,7 +157,8 @@ def _is_as_tried(function: Function, given: Arguments) -> bool:
 def _is_worth_following(frame: Frame, function: Function) -> bool:
     run, program = frame.run, frame.program
     spent = run.steps - run.statement_start
-    if len(run.stack) > limits.PYTHON_CALL_DEPTH or run.stack.count(function) > 1:
+    is_too_deep = len(run.stack) > limits.PYTHON_CALL_DEPTH or run.stack.count(function) > 1
+    if is_too_deep or run.is_exhausted:
         return False
     if program.is_of_interest(run.key) and program.may_lead_to_loader(function):
         return spent < limits.PYTHON_STATEMENT_STEPS

@@ -88,9 +88,10 @@ def import_module(frame: Frame, name: Value, package: Value = None) -> Value:
 def import_unknown(frame: Frame, key: str = "") -> None:
     """What is not known of the key stands for any module of the importer's package."""
     package = frame.program.index.root_of(frame.scope.key)
-    pattern = key.replace(WILDCARD, "*") if key and is_known(top_of(key)) else f"{package}/*"
+    has_a_prefix = bool(key) and is_known(top_of(key))
+    pattern = key.replace(WILDCARD, "*") if has_a_prefix else f"{package}/*"
     conditions = (*frame.run.conditions, frame.uncertain(Reason.UNKNOWN_TARGET))
-    frame.run.events.append(ImportUnknown(pattern, frame.site, conditions))
+    frame.run.events.append(ImportUnknown(pattern, frame.site, conditions, has_a_prefix))
 
 
 def import_file(frame: Frame, path: Value) -> Value:

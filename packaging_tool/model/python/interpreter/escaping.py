@@ -9,7 +9,7 @@ from packaging_tool.model.python.events import Reason, Uncertainty, least_likely
 
 from . import stdlib
 from .bodies import drained, lose_track
-from .frame import Frame, Jump, Way
+from .frame import Frame, Jump, OutOfStepsError, Way
 from .values import (
     ANY_ARGUMENTS,
     UNKNOWN,
@@ -36,6 +36,9 @@ def escape(frame: Frame, *values: Value) -> None:
         if isinstance(value, str | int | None) or id(value) in seen:
             continue
         seen.add(id(value))
+        if len(seen) > limits.PYTHON_ESCAPING_VALUES:
+            run.is_exhausted = True
+            raise OutOfStepsError
         match value:
             case Either():
                 pending += [*value.usual, *value.unusual]

@@ -132,6 +132,7 @@ class Run:
     # The current statement cannot bear on the loader, so no other module is parsed for it.
     is_shallow: bool = False
     steps: int = 0
+    is_exhausted: bool = False  # the module is reported as too long, so no more calls are followed
     statement_start: int = 0  # `steps` when the current top-level statement began
 
     @property
@@ -154,8 +155,9 @@ class Run:
 
     def weaken(self, names: Names, key: Key) -> None:
         """The value may have changed in a way that is not modelled."""
-        if key in names and isinstance(names[key], Data | Either):
-            self.store(names, key, either([names[key], UNKNOWN]))
+        value = names.get(key, UNKNOWN)
+        if isinstance(value, Data) or (isinstance(value, Either) and UNKNOWN not in value.usual):
+            self.store(names, key, either([value, UNKNOWN]))
 
     def undo(self, position: int) -> list[Write]:
         """Take back the writes since `position`, and return their last values."""
@@ -346,10 +348,16 @@ class Frame(ABC):
             if exit.jump.kind is kind
             and (catches(caught, str(exit.jump.value)) if caught else exit.scope is self.scope)
         ]
-        run.exits[start:] = [exit for exit in run.exits[start:] if exit not in absorbed]
+        ended = set(map(id, absorbed))
+        run.exits[start:] = [exit for exit in run.exits[start:] if id(exit) not in ended]
+        # Exits share the end of the log, and `merged` tells them apart only by their variable.
+        read_from: dict[str, int] = {}
         held: dict[tuple[int, Key], tuple[Names, list[tuple[Value, Uncertainty | None]]]] = {}
         for exit in absorbed:
-            for names, key, value, is_bound in (*exit.writes, *run.log[exit.position :]):
+            variable = exit.uncertainty.variable if exit.uncertainty else ""
+            end = read_from.get(variable, len(run.log))
+            read_from[variable] = min(end, exit.position)
+            for names, key, value, is_bound in (*exit.writes, *run.log[exit.position : end]):
                 is_over = kind is Leaving.RETURN and names is self.scope.names
                 if is_bound and not is_over:
                     current = [(names[key], exit.rest)] if key in names else []

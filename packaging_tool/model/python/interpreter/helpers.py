@@ -22,7 +22,7 @@ from packaging_tool.model.python.events import (
     least_likely,
 )
 from packaging_tool.model.python.source.inventory import LOADER_WORDS, Helper
-from packaging_tool.model.python.source.modules import ModuleIndex
+from packaging_tool.model.python.source.modules import ModuleIndex, top_of
 
 from . import calls, objects
 from .bodies import drained
@@ -98,8 +98,8 @@ def _helpers_in(program: Program, key: str, known: set[str]) -> dict[str, list[F
                 if _is_own(value, key):
                     helpers[str(name)] = []
         for function in _mentioning(defined, words):
-            if choosing.isdisjoint(function.words):
-                # It calls only helpers that load locally, whose own events stand for this call.
+            if choosing.isdisjoint(function.words) or program.gives_up_on(key):
+                # The helpers' own events stand for this call, if it is not worth a try or too late.
                 program.unresolved_names |= words & function.words
                 function.possible_events = []
                 reached = {last for word in function.words for last in helpers.get(word, ())}
@@ -173,6 +173,7 @@ def _try_with_any_arguments(program: Program, function: Function) -> bool:
             drained(frame, calls.call_function(frame, function, given))
     except GIVING_UP:
         program.assume_the_worst(key, TOO_LONG)
+    program.spent[top_of(key)] += run.steps
     run.undo(0)
     if any(isinstance(event, SetFlags) for event in run.events):
         function.possible_events = run.events

@@ -1,6 +1,7 @@
 """Turn each module into its events, for one version of Python."""
 
 import ast
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -81,6 +82,7 @@ class Program:
         self.resolving: set[tuple[str, str]] = set()
         self.gaps: dict[str, Gap] = {}
         self.asks_for_version = False
+        self.spent = Counter[str]()  # steps, by top-level package
         self._modules: dict[str, _Evaluated] = {}
         self._setters: dict[str, tuple[int, dict[str, list[Function]]]] = {}
         self._nesting = 0
@@ -161,6 +163,13 @@ class Program:
         self._setters[key] = len(functions), setters
         return any(function not in run.stack for function in setters.get(name, ()))
 
+    def gives_up_on(self, key: str) -> bool:
+        """Where nearly all of a package may reach the loader, the rest is reported as unread."""
+        is_spent = self.spent[top_of(key)] > limits.PYTHON_PACKAGE_STEPS
+        if is_spent:
+            self.assume_the_worst(key, TOO_LONG)
+        return is_spent
+
     def note_gap(self, gap: Gap) -> None:
         self.gaps.setdefault(gap.location, gap)
 
@@ -174,6 +183,7 @@ class Program:
         module.scope = Scope(key, names=self._dunders(key))
         frame = Interpreter(run, module.scope, syntax)
         bearing = self._worth_following(key, syntax)
+        run.is_exhausted = self.is_of_interest(key) and self.gives_up_on(key)
         for statement in syntax.tree.body:
             run.statement_start = run.steps
             run.is_shallow = statement not in bearing
@@ -184,7 +194,9 @@ class Program:
                     module.raises = module.raises or str(jump.value)
             except GIVING_UP:
                 self.assume_the_worst(key, TOO_LONG)
+                run.is_exhausted |= run.steps > limits.PYTHON_STEPS
                 run.steps = 0
+        self.spent[top_of(key)] += run.steps if self.is_of_interest(key) else 0
         self._weaken_foreign_writes(run, module.scope)
 
     def _worth_following(self, key: str, syntax: Syntax) -> set[ast.stmt]:

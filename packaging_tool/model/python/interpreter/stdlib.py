@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
+from packaging_tool.base import limits
 from packaging_tool.inputs.model import PREFIX, SITE
 from packaging_tool.model.python.source.modules import WILDCARD, ModuleIndex
 
@@ -139,7 +140,22 @@ def functions(index: ModuleIndex) -> dict[str, Callable[..., Value]]:
         "sorted": _sorted,
         "reversed": _reversed,
         "enumerate": _enumerated,
+        "itertools.count": _counted,
+        "range": _range,
     }
+
+
+def _counted(start: Value = 0) -> Value:
+    if not isinstance(start, int):
+        return UNKNOWN
+    return Items([Item(start + step) for step in range(limits.PYTHON_COUNTED)], is_open=True)
+
+
+def _range(*bounds: Value) -> Value:
+    numbers = [bound for bound in bounds if isinstance(bound, int)]
+    if len(numbers) < len(bounds) or len(range(*numbers)) > limits.PYTHON_COUNTED:
+        return UNKNOWN
+    return items_of(range(*numbers), is_mutable=False)
 
 
 def specification(index: ModuleIndex, key: str) -> Instance:

@@ -99,6 +99,12 @@ class ModuleIndex:
         keys = [key for key, location in self.extensions.items() if location in found]
         return keys[0] if len(keys) == 1 else None
 
+    def is_extension_module(self, key: str) -> bool:
+        """As opposed to a plain library, whose file name would also do for one."""
+        return key in self.extensions and bool(
+            self.environment.files[self.extensions[key]].entry_points
+        )
+
     def is_package(self, key: str) -> bool:
         """Whether it is a regular package, as opposed to a module or a namespace."""
         return "/__init__." in (self.extensions.get(key) or self.sources.get(key, ""))
@@ -198,7 +204,7 @@ class ModuleIndex:
         """The outermost regular packages and modules."""
         return sorted(
             key
-            for key in (*self.sources, *self.extensions)
+            for key in (*self.sources, *filter(self.is_extension_module, self.extensions))
             if (lineage := self.lineage(key))[-1].rpartition("/")[2].isidentifier()
             and not any(map(self.is_package, lineage[:-1]))
             and (self.is_package(key) or len(lineage) == 1)
