@@ -115,6 +115,7 @@ class PluginInterface:
 
     entry: str  # the symbol that a plugin exports
     opened_by: str = ""  # the functions that a program calls to load one
+    program: str = ""  # the library's own that loads such plugins
     option: str = ""  # that tells such a program to, before the plugin's path
     mode: Literal["local", "global", "deepbind"] = "global"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from packaging_tool.base.errors import BuildError
 
-from .config import Kind, Project, Target
 from .runner import Log
+from .targets import Kind, Project, Target
 from .toolchain import Toolchain, output_of, program
 from .training import train
 

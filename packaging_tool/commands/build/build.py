@@ -4,23 +4,23 @@ import os
 import shutil
 import sysconfig
 from collections.abc import Sequence
-from pathlib import Path
 
-from packaging_tool.auditing.audit import Request, run_audit
-from packaging_tool.auditing.policy import through_gate
 from packaging_tool.base.steps import Import, Load
 from packaging_tool.commands.choose_host.choice import choose_host
 from packaging_tool.commands.choose_host.outcome import Choice
 
 from . import profiles
 from .bolt import Bolt
+from .checking import audit_site
 from .commands import Commands
-from .config import AUTO, Kind, Project, Target
 from .graph import contents, duplicated_libraries
-from .ninja_file import Edge, write_if_changed
+from .ninja_file import Edge
+from .one_mlir import c_api_of, moves
 from .outcome import Built
+from .python_files import check_none_is_the_projects, mirror_python
 from .runner import Job, Log, run_ninja
 from .statistics import read_statistics, record_build
+from .targets import AUTO, Kind, Project, Target
 from .toolchain import Toolchain
 from .training import train
 
@@ -37,6 +37,14 @@ def build(
     if (pgo or bolt) and not project.train:
         raise project.table.error("pgo.train", "is required for a profile-guided build")
     builder = _Builder(project, log, jobs)
+    check_none_is_the_projects(project)
+    for part in project.upstream:
+        if str(part.major) != builder.toolchain.llvm.major:
+            problem = (
+                f"{part.folder} is MLIR {part.major}, but llvm-config is of version "
+                f"{builder.toolchain.llvm.major}"
+            )
+            raise part.table.error("mlir-source", problem)
     outcome = builder.outcome
     statistics_file = builder.folder.parent / "statistics.json"
     statistics = read_statistics(statistics_file)
@@ -44,15 +52,7 @@ def build(
     record_build(statistics_file, statistics, project.targets, builder.jobs)
     outcome.statistics = {name: statistics[name] for name in project.targets}
     if is_linked:
-        settings = project.settings
-        request = Request(
-            paths=[outcome.site],
-            sequence=settings.sequence,
-            require=settings.require,
-            neighbours=settings.neighbours,
-            with_packages=settings.with_packages,
-        )
-        outcome.report = through_gate(run_audit(request), settings)
+        outcome.report = audit_site(project, builder.toolchain, outcome.site, builder.hosts)
     return outcome
 
 
@@ -67,6 +67,7 @@ class _Builder:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.outcome = Built(self.folder / _SITE)
         self.jobs: list[Job] = []
+        self.hosts: dict[str, str] = {}  # of the registrations
 
     def make(self, pgo: bool, bolt: bool) -> bool:
         """False if a registration has no safe host."""
@@ -97,11 +98,13 @@ class _Builder:
         commands = Commands(project, self.toolchain, self.folder, profile_flags)
         edges = list(commands.compiling())
         self._remove_stale_generated(edges)
+        if any(c_api_of(project, target, {}) for target in project.targets.values()):
+            self._run(edges)  # the dependents' objects tell what the C API library must export
         hosts = {
             target.name: target.host for target in project.registrations if target.host != AUTO
         }
         if homeless := [target for target in project.registrations if target.host == AUTO]:
-            self._run(_PROBE, [*edges, *commands.linking(_PROBE, hosts, [])])
+            self._make_tree(_PROBE, [*edges, *commands.linking(_PROBE, hosts, [])])
             names = {target.path: target.name for target in project.linked}
             for registration in homeless:
                 choice = self._choose(commands, registration)
@@ -110,7 +113,8 @@ class _Builder:
                     return False
                 hosts[registration.name] = names[choice.host]
         self.outcome.duplicates = list(duplicated_libraries(project, hosts))
-        self._run(tree, [*edges, *commands.linking(tree, hosts, link_flags)])
+        self.hosts, self.outcome.moves = hosts, list(moves(project, hosts))
+        self._make_tree(tree, [*edges, *commands.linking(tree, hosts, link_flags)])
         return True
 
     def _remove_stale_generated(self, edges: list[Edge]) -> None:
@@ -120,25 +124,12 @@ class _Builder:
             if path.is_file() and path not in outputs:
                 path.unlink()
 
-    def _run(self, tree: str, edges: list[Edge]) -> None:
-        self._mirror_python(self.folder / tree)
-        self.jobs += run_ninja(self.toolchain.ninja, self.folder, edges, self._options, self._log)
+    def _make_tree(self, tree: str, edges: list[Edge]) -> None:
+        self._run(edges)
+        mirror_python(self._project, self.folder, self.folder / tree)
 
-    def _mirror_python(self, tree: Path) -> None:
-        """Make `tree` importable, and clear it of what earlier builds left."""
-        project = self._project
-        kept = {tree / target.path for target in project.linked}
-        for package in project.packages:
-            for source in (project.python_dir / package).rglob("*"):
-                copy = tree / source.relative_to(project.python_dir)
-                is_built = copy in kept or source.name.endswith((".so", ".pyc"))
-                is_prebuilt = source.name.startswith("lib") and copy not in kept
-                if source.is_file() and (is_prebuilt or not is_built):
-                    write_if_changed(copy, source.read_bytes())
-                    kept.add(copy)
-        for path in tree.rglob("*"):
-            if path.is_file() and path not in kept:
-                path.unlink()
+    def _run(self, edges: list[Edge]) -> None:
+        self.jobs += run_ninja(self.toolchain.ninja, self.folder, edges, self._options, self._log)
 
     def _choose(self, commands: Commands, registration: Target) -> Choice:
         project = self._project

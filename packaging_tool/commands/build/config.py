@@ -1,34 +1,23 @@
 """`[tool.packaging-tool.build]`, checked and turned into targets."""
 
-import enum
 import glob
 import graphlib
 import re
 import shlex
 import sysconfig
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from packaging_tool.auditing.settings import Settings, read_settings, tool_table
+from packaging_tool.auditing.settings import read_settings, tool_table
 from packaging_tool.base.errors import ConfigError
 from packaging_tool.base.tables import Table, read_toml, unknown
 
-AUTO = "auto"
+from .mlir_python import expand_bindings
+from .targets import AUTO, Flags, Kind, Project, Target, Upstream
+
 FAIL_ON = ("error", "warning", "note", "never")
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
 _NAME = re.compile(r"\w[\w+-]*", re.ASCII)
 _EXPORT = re.compile(r"[\w:*?.$]+", re.ASCII)
-
-
-class Kind(enum.StrEnum):
-    """What a target is built into."""
-
-    STATIC = "static-library"
-    SHARED = "shared-library"
-    EXTENSION = "extension"
-    PROGRAM = "program"
-    REGISTRATION = "registration"
-    TABLEGEN = "tablegen"
 
 
 _FLAG_KEYS = ("include-dirs", "defines", "cxxflags", "ldflags")
@@ -45,74 +34,19 @@ _KIND_KEYS = {
     Kind.EXTENSION: ("module", *_LINKED_KEYS),
     Kind.PROGRAM: ("path", *_LINKED_KEYS),
     Kind.REGISTRATION: ("host", *_COMPILED_KEYS),
-    Kind.TABLEGEN: ("outputs",),
+    Kind.TABLEGEN: ("outputs", "python-outputs"),
+    Kind.PLUGIN: (
+        "path",
+        "program",
+        "install",
+        "cxxflags",
+        "ldflags",
+        "llvm",
+        "mlir",
+        "pkg-config",
+    ),
+    Kind.MLIR_PYTHON: ("package", "mlir-source", "dialects", "cxxflags", "ldflags"),
 }
-
-
-@dataclass(frozen=True)
-class Flags:
-    """The compiler's and linker's settings of a target, or of all."""
-
-    include_dirs: tuple[Path, ...]
-    defines: tuple[str, ...]
-    compile: tuple[str, ...]
-    link: tuple[str, ...]
-
-
-@dataclass(eq=False)
-class Target:
-    """One entry of the `targets` table."""
-
-    name: str
-    kind: Kind
-    table: Table  # for errors that name its keys
-    sources: tuple[Path, ...]
-    deps: tuple[str, ...]
-    flags: Flags
-    llvm: tuple[str, ...]
-    mlir: tuple[str, ...]
-    path: str  # where it is installed; empty unless it is linked
-    host: str
-    hide_llvm: bool
-    exports: tuple[str, ...]
-    install: bool
-    bindings: str
-    packages: tuple[str, ...]  # of pkg-config
-    outputs: dict[str, tuple[str, ...]]  # TableGen's, with the arguments that make each
-
-
-@dataclass(frozen=True)
-class Project:
-    """The whole build table, with the settings of its audit."""
-
-    root: Path
-    table: Table
-    targets: dict[str, Target]
-    flags: Flags
-    python_dir: Path
-    train: tuple[str, ...]
-    pgo_in_wheels: bool
-    fail_on: str
-    settings: Settings
-    identifier: str  # the project's name, as C can spell it
-    shares_llvm: bool
-    strip: bool
-    bolt_in_wheels: bool
-    limited_api: tuple[int, int] | None  # the oldest Python that an abi3 build is for
-
-    @property
-    def linked(self) -> list[Target]:
-        return [target for target in self.targets.values() if target.path]
-
-    @property
-    def registrations(self) -> list[Target]:
-        return [target for target in self.targets.values() if target.kind is Kind.REGISTRATION]
-
-    @property
-    def packages(self) -> list[str]:
-        """The top-level Python packages that the targets are installed into."""
-        tops = {target.path.partition("/")[0] for target in self.linked}
-        return sorted(top for top in tops if any((self.python_dir / top).rglob("*.py")))
 
 
 def load_project(root: Path, limited_api: str = "") -> Project:
@@ -129,9 +63,13 @@ def load_project(root: Path, limited_api: str = "") -> Project:
     whole = Table(read_toml(file), file, "", None)
     oldest = _limited_api(whole, limited_api)
     suffix = ".abi3.so" if oldest else str(sysconfig.get_config_var("EXT_SUFFIX"))
-    targets = {name: _target(listed, name, root, suffix) for name in listed.data}
+    flags = _flags(table, root)
+    targets = {name: _target(listed, name, root, suffix, flags) for name in listed.data}
     _check_references(targets)
-    tops = {target.path.partition("/")[0] for target in targets.values() if target.path}
+    upstream = expand_bindings(targets, root, suffix)
+    _check_places(targets, upstream)
+    places = (path for target in targets.values() for path in (target.path, *target.python_outputs))
+    tops = {path.partition("/")[0] for path in places if path}
     in_src = any(any((root / "src" / top).rglob("*.py")) for top in tops)
     python_dir = root / table.get("python-dir", "src" if in_src else ".")
     if not python_dir.is_dir():
@@ -143,7 +81,7 @@ def load_project(root: Path, limited_api: str = "") -> Project:
         root,
         table,
         targets,
-        _flags(table, root),
+        flags,
         python_dir,
         command(pgo, "train"),
         pgo.get("in-wheels", False),
@@ -154,6 +92,7 @@ def load_project(root: Path, limited_api: str = "") -> Project:
         table.get("strip", False),
         pgo.get("bolt-in-wheels", False),
         oldest,
+        upstream,
     )
 
 
@@ -185,57 +124,77 @@ def _flags(table: Table, root: Path) -> Flags:
     return Flags(folders, *map(table.strings, _FLAG_KEYS[1:]))
 
 
-def _target(listed: Table, name: str, root: Path, suffix: str) -> Target:
+def _target(listed: Table, name: str, root: Path, suffix: str, shared: Flags) -> Target:
     if not _NAME.fullmatch(name) or name == AUTO:
         raise listed.error(name, f"use letters, digits, '_', '-' and '+', and not '{AUTO}'")
-    loose = listed.table(name, (*_COMMON_KEYS, *_LINKED_KEYS, "path", "module", "host", "outputs"))
+    loose = listed.table(
+        name, (*_COMMON_KEYS, *(key for keys in _KIND_KEYS.values() for key in keys))
+    )
     kind = Kind(loose.choice("kind", list(Kind), "kind") or loose.required("kind"))
     for key in loose.data.keys() - {*_COMMON_KEYS, *_KIND_KEYS[kind]}:
         raise loose.error(key, f"does not apply to a target of kind '{kind}'")
     for pattern in loose.strings("exports"):
         if not _EXPORT.fullmatch(pattern):
             raise loose.error("exports", f"'{pattern}' is not a symbol name or a glob of one")
-    return Target(
+    flags = _flags(loose, root)
+    if kind is Kind.TABLEGEN:
+        sources = _table_source(loose, [root, *flags.include_dirs, *shared.include_dirs])
+    else:
+        sources = _sources(loose, root, kind)
+    target = Target(
         name,
         kind,
         loose,
-        _table_source(loose, root) if kind is Kind.TABLEGEN else _sources(loose, root),
-        loose.strings("deps"),
-        _flags(loose, root),
-        loose.strings("llvm"),
-        loose.strings("mlir"),
-        _installed_path(loose, kind, suffix),
-        loose.get("host", AUTO) if kind is Kind.REGISTRATION else "",
-        loose.get("hide-llvm", True),
-        loose.strings("exports"),
-        loose.get("install", True),
-        loose.choice("bindings", ("nanobind", "pybind11")),
-        loose.strings("pkg-config"),
-        _outputs(loose) if kind is Kind.TABLEGEN else {},
+        sources=sources,
+        deps=loose.strings("deps"),
+        flags=flags,
+        llvm=loose.strings("llvm"),
+        mlir=loose.strings("mlir"),
+        path=_installed_path(loose, kind, suffix),
+        host=loose.get("host", AUTO) if kind is Kind.REGISTRATION else "",
+        hide_llvm=loose.get("hide-llvm", True),
+        exports=loose.strings("exports"),
+        install=loose.get("install", True),
+        bindings=loose.choice("bindings", ("nanobind", "pybind11")),
+        packages=loose.strings("pkg-config"),
+        outputs=_outputs(loose, "outputs"),
+        python_outputs=_outputs(loose, "python-outputs"),
     )
+    if kind is Kind.TABLEGEN and not target.outputs and not target.python_outputs:
+        raise loose.error("outputs", 'is required, as in { "Passes.h.inc" = ["-gen-pass-decls"] }')
+    return target
 
 
-def _table_source(table: Table, root: Path) -> tuple[Path, ...]:
+def _table_source(table: Table, folders: list[Path]) -> tuple[Path, ...]:
     names = table.strings("sources")
     if len(names) != 1:
         raise table.error("sources", "must name one .td file, which may include others")
-    if not (root / names[0]).is_file():
-        raise table.error("sources", f"'{names[0]}' is not a file")
-    return (root / names[0],)
+    found = (folder / names[0] for folder in folders if (folder / names[0]).is_file())
+    return (next(found, Path(names[0])),)
 
 
-def _outputs(table: Table) -> dict[str, tuple[str, ...]]:
-    outputs = table.table("outputs", None)
-    if not outputs.data:
-        raise table.error("outputs", 'is required, as in { "Passes.h.inc" = ["-gen-pass-decls"] }')
+def _outputs(table: Table, key: str) -> dict[str, tuple[str, ...]]:
+    outputs = table.table(key, None)
     for name in outputs.data:
         path = PurePosixPath(name)
         if path.is_absolute() or ".." in path.parts or str(path) != name or not path.name:
-            raise outputs.error(name, "must be a plain relative path, as an #include has it")
+            place = "as an #include has it" if key == "outputs" else "inside the wheel"
+            raise outputs.error(name, f"must be a plain relative path, {place}")
     return {name: outputs.strings(name) for name in outputs.data}
 
 
-def _sources(table: Table, root: Path) -> tuple[Path, ...]:
+def _check_places(targets: dict[str, Target], upstream: list[Upstream]) -> None:
+    claimed = {path: "MLIR's own bindings" for part in upstream for path in part.files}
+    for name, target in targets.items():
+        # Libraries meet by file name, in whichever folder they are.
+        linked = target.path.rpartition("/")[2] if target.kind is Kind.SHARED else target.path
+        places = {linked: "module" if target.kind is Kind.EXTENSION else "path"}
+        for place, key in (places | dict.fromkeys(target.python_outputs, "python-outputs")).items():
+            if place and claimed.setdefault(place, f"'{name}'") != f"'{name}'":
+                raise target.table.error(key, f"{place} is also the file of {claimed[place]}")
+
+
+def _sources(table: Table, root: Path, kind: Kind) -> tuple[Path, ...]:
     sources: dict[Path, None] = {}
     for pattern in table.strings("sources"):
         literal = [pattern] if (root / pattern).is_file() else []
@@ -244,7 +203,9 @@ def _sources(table: Table, root: Path) -> tuple[Path, ...]:
         if not compilable:
             raise table.error("sources", f"'{pattern}' matches no C or C++ source file")
         sources |= dict.fromkeys(compilable)
-    if not sources:
+    if sources and kind is Kind.MLIR_PYTHON:
+        raise table.error("sources", "does not apply here; put your own code in an extension")
+    if not sources and kind not in (Kind.SHARED, Kind.MLIR_PYTHON):
         raise table.error("sources", "is required")
     return tuple(sources)
 
@@ -255,7 +216,7 @@ def _installed_path(table: Table, kind: Kind, suffix: str) -> str:
         if not all(part.isidentifier() for part in module.split(".")):
             raise table.error("module", f"'{module}' is not a dotted module name")
         return module.replace(".", "/") + suffix
-    if kind in (Kind.SHARED, Kind.PROGRAM):
+    if kind in (Kind.SHARED, Kind.PROGRAM, Kind.PLUGIN):
         path = PurePosixPath(table.required("path"))
         if path.is_absolute() or ".." in path.parts or not path.name or ":" in str(path):
             raise table.error("path", "must be a relative path inside the wheel, without ':'")
@@ -264,13 +225,8 @@ def _installed_path(table: Table, kind: Kind, suffix: str) -> str:
 
 
 def _check_references(targets: dict[str, Target]) -> None:
-    claimed: dict[str, str] = {}
-    hosts = [
-        n
-        for n, target in targets.items()
-        if target.kind in (Kind.SHARED, Kind.EXTENSION, Kind.PROGRAM)
-    ]
-    for name, target in targets.items():
+    hosts = [n for n, target in targets.items() if target.path]
+    for target in targets.values():
         for dep in target.deps:
             if dep not in targets:
                 raise target.table.error("deps", unknown("target", dep, targets))
@@ -280,11 +236,6 @@ def _check_references(targets: dict[str, Target]) -> None:
                 raise target.table.error("deps", problem)
         if target.kind is Kind.REGISTRATION and target.host not in (AUTO, *hosts):
             raise target.table.error("host", unknown("host", target.host, (AUTO, *hosts)))
-        # Libraries meet by file name, in whichever folder they are.
-        place = target.path.rpartition("/")[2] if target.kind is Kind.SHARED else target.path
-        if place and claimed.setdefault(place, name) != name:
-            key = "module" if target.kind is Kind.EXTENSION else "path"
-            raise target.table.error(key, f"{place} is also the file of '{claimed[place]}'")
     try:
         graphlib.TopologicalSorter(
             {name: target.deps for name, target in targets.items()}

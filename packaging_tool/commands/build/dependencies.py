@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging_tool.base.errors import BuildError
 
-from .config import Project, Target
+from .targets import Project, Target
 from .toolchain import environment_words, output_of, program
 
 NANOBIND = "nanobind"

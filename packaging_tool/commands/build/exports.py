@@ -10,7 +10,7 @@ from packaging_tool.base.wording import demangled
 from packaging_tool.inputs.build_trees.objects import archive_index
 from packaging_tool.known.catalogue import libraries
 
-from .config import Kind, Target
+from .targets import Kind, Target
 
 
 @dataclass(frozen=True)
@@ -22,18 +22,20 @@ class Hiding:
     wanted: list[str]  # symbols to link in, though the file's own code may not use them
 
 
-def hiding(target: Target, archives: Sequence[str]) -> Hiding:
+def hiding(target: Target, archives: Sequence[str], borrowed: set[str], own: set[str]) -> Hiding:
+    """`borrowed` is what dependents need of the file, and `own` what its objects define."""
     excluded, wanted, hidden = [], [], []
     for archive in archives:
-        names = archive_index(Path(archive)) if target.exports else []
-        kept = _matching(names, target.exports)
+        names = archive_index(Path(archive)) if target.exports or borrowed else []
+        kept = _matching(names, target.exports) | borrowed.intersection(names)
         if kept:
             wanted += sorted(kept)
             hidden += [name for name in names if name not in kept]
         else:
             # Not all of LLVM's symbols have names that a pattern can tell.
             excluded.append(posixpath.basename(archive))
-    return Hiding(_version_script(target, hidden), excluded, wanted)
+    lent = sorted(borrowed & (own | set(wanted)))
+    return Hiding(_version_script(target, hidden, lent), excluded, wanted)
 
 
 def _matching(names: list[str], patterns: Sequence[str]) -> set[str]:
@@ -46,10 +48,11 @@ def _matching(names: list[str], patterns: Sequence[str]) -> set[str]:
     return found
 
 
-def _version_script(target: Target, hidden_names: list[str]) -> str:
+def _version_script(target: Target, hidden_names: list[str], lent: list[str]) -> str:
     plain = [name for name in target.exports if "::" not in name]
     kept = [f"    {name};" for name in plain]
     kept += [f'    extern "C++" {{ {name}; }};' for name in target.exports if name not in plain]
+    kept += [f'    "{name}";' for name in lent]
     if target.kind is Kind.EXTENSION:
         kept, hidden = ["    PyInit_*;", "    PyModExport_*;", *kept], ["*"]
     else:

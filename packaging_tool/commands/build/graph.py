@@ -4,7 +4,7 @@ import graphlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from .config import Kind, Project, Target
+from .targets import Kind, Project, Target
 
 
 @dataclass(frozen=True)

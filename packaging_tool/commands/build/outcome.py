@@ -35,6 +35,7 @@ class Built:
     site: Path
     choices: dict[str, Choice] = field(default_factory=dict)
     duplicates: list[list[str]] = field(default_factory=list)
+    moves: list[str] = field(default_factory=list)  # of MLIR libraries into the C API library
     report: Report | None = None  # None if a registration found no host
     statistics: dict[str, TargetStatistics] = field(default_factory=dict)
 
@@ -44,7 +45,11 @@ class Built:
 
 def outcome_text(outcome: Built, colour: bool = False) -> str:
     parts = [f"{name}: {choice_text(choice)}" for name, choice in outcome.choices.items()]
-    parts += ["".join(f"{line(row)}\n" for row in rows) for rows in outcome.duplicates]
+    parts += [
+        "".join(f"{line(row)}\n" for row in rows)
+        for rows in (outcome.moves, *outcome.duplicates)
+        if rows
+    ]
     parts += [text.render(outcome.report, colour=colour)] if outcome.report else []
     return "\n".join(parts)
 

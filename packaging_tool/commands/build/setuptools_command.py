@@ -14,9 +14,11 @@ from setuptools import Command, Distribution
 from setuptools.command.build import build as setuptools_build
 from setuptools.errors import CompileError
 
-from packaging_tool.base.errors import PackagingToolError
+from packaging_tool.base.errors import ConfigError, PackagingToolError
 
-from .config import Project, load_project
+from .config import load_project
+from .mlir_source import LICENCE, NATIVE, VERSION_FILE
+from .targets import Project
 
 _NAME = "build_native"
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc", ".def", ".ipp", ".tcc", ".td")
@@ -40,6 +42,22 @@ def _reported() -> Iterator[None]:
         yield
     except PackagingToolError as error:
         raise CompileError(str(error)) from None
+
+
+def _refuse_outside(project: Project, sources: set[Path]) -> None:
+    """An absolute `include-dirs` or `mlir-source` is the machine's, like the compiler."""
+    tables = [project.table, *(target.table for target in project.targets.values())]
+    folders = [name for table in tables for name in table.strings("include-dirs")]
+    folders += [part.table.get("mlir-source", "") for part in project.upstream]
+    for path in (
+        *sorted(sources),
+        *(project.root / name for name in folders if not os.path.isabs(name)),
+    ):
+        if (relative := os.path.relpath(path, project.root)).partition("/")[0] == "..":
+            raise ConfigError(
+                f"{relative} is outside the project, so an sdist cannot hold it; move it in, or "
+                "link to it from inside"
+            )
 
 
 class BuildNative(Command):
@@ -66,7 +84,8 @@ class BuildNative(Command):
 
     @property
     def _installed(self) -> list[str]:
-        return [target.path for target in self._project.linked if target.install]
+        linked = [target.path for target in self._project.linked if target.install]
+        return [*linked, *self._project.python_files]
 
     def run(self) -> None:
         from .build import build
@@ -98,7 +117,14 @@ class BuildNative(Command):
         """What an sdist needs: sources, the headers around them, and what the settings name."""
         project = self._project
         targets = project.targets.values()
-        files = {source for target in targets for source in target.sources}
+        upstream = [part.folder for part in project.upstream]
+        sources = (
+            source for target in targets for source in target.sources if source.is_absolute()
+        )
+        files = {source for source in sources if not any(map(source.is_relative_to, upstream))}
+        if "sdist" in self.distribution.commands:
+            with _reported():
+                _refuse_outside(project, files)
         folders = {source.parent for source in files} | set(project.flags.include_dirs)
         folders.update(folder for target in targets for folder in target.flags.include_dirs)
         for folder in filter(lambda path: path.resolve().is_relative_to(project.root), folders):
@@ -106,5 +132,8 @@ class BuildNative(Command):
             files.update(path for path in found if path.suffix in _HEADERS)
         named = (*project.train, str(project.settings.baseline or ""))
         files.update(project.root / name for name in named if os.path.isfile(project.root / name))
+        for folder in upstream:
+            trees = (path for name in (NATIVE, "python") for path in (folder / name).rglob("*"))
+            files.update(filter(Path.is_file, [*trees, folder / LICENCE, folder / VERSION_FILE]))
         relative = (os.path.relpath(path, project.root) for path in files)
         return sorted(path for path in relative if not path.startswith(".."))

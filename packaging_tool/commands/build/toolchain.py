@@ -13,8 +13,10 @@ from pathlib import Path
 
 from packaging_tool.base.errors import BuildError
 from packaging_tool.base.tables import unknown
+from packaging_tool.inputs.build_trees.objects import archive_index
 
-from .config import Project, Target, command
+from .config import command
+from .targets import Project, Target
 
 _CMAKE_TARGET = re.compile(r"add_library\(MLIR(\w+) STATIC IMPORTED\)")
 _CMAKE_LINKS = re.compile(r'set_target_properties\(MLIR(\w+) [^)]*?LINK_LIBRARIES "([^"]*)"')
@@ -58,6 +60,16 @@ class Toolchain:
         # The C++ driver, so that one compiler's profiles and flags serve all sources.
         words = environment_words("CC")
         return program(words, "CC", "gcc") if words else [*self.cxx, "-x", "c"]
+
+    def symbols(self, option: str, objects: Sequence[Path]) -> set[str]:
+        """By nm, which also reads the objects of a link-time optimised build."""
+        nm = program(environment_words("NM") or ["nm"], "NM", "binutils")
+        text = (
+            output_of([*nm, "--portability", "--extern-only", option, *map(str, objects)])
+            if objects
+            else ""
+        )
+        return {row.partition(" ")[0] for row in text.splitlines() if not row.endswith(":")}
 
     @functools.cached_property
     def is_clang(self) -> bool:
@@ -104,7 +116,7 @@ class PrebuiltLlvm:
         self._ask = functools.cache(lambda *words: output_of([config, linking, *words]))
         self._help = functools.cache(lambda tool: output_of([str(tool), "--help"]))
         self.folder = Path(self._ask("--libdir"))
-        self._major = self._ask("--version").partition(".")[0]
+        self.major = self._ask("--version").partition(".")[0]
 
     @property
     def programs(self) -> Path:
@@ -129,7 +141,7 @@ class PrebuiltLlvm:
                 return str(tool)
         problem = f"no TableGen in {self.programs} knows -{' -'.join(actions)}"
         if not tools[0].exists():
-            problem += f"; install mlir-{self._major}-tools for mlir-tblgen"
+            problem += f"; install mlir-{self.major}-tools for mlir-tblgen"
         raise target.table.error("outputs", problem)
 
     def shared_libraries(self, target: Target) -> list[Path]:
@@ -163,8 +175,12 @@ class PrebuiltLlvm:
                 self.folder / name for name in self._ask("--libnames", *sorted(components)).split()
             ]
         if not (self.folder / "libLLVMSupport.a").is_file():
-            raise BuildError(f"{self.folder} has no static LLVM; install llvm-{self._major}-dev")
+            raise BuildError(f"{self.folder} has no static LLVM; install llvm-{self.major}-dev")
         return [*(self.folder / f"libMLIR{name}.a" for name in mlir), *llvm]
+
+    def archive_with(self, symbol: str) -> Path | None:
+        archives = sorted([*self.folder.glob("libMLIR*.a"), *self.folder.glob("libLLVM*.a")])
+        return next((path for path in archives if symbol in archive_index(path)), None)
 
     def _mlir_closure(self, target: Target) -> tuple[list[str], set[str]]:
         names = [name.removeprefix("MLIR") for name in target.mlir]
@@ -185,7 +201,7 @@ class PrebuiltLlvm:
         path = self.folder / "cmake/mlir/MLIRTargets.cmake"
         if not path.is_file():
             raise BuildError(
-                f"MLIR was not found in {self.folder}; install libmlir-{self._major}-dev"
+                f"MLIR was not found in {self.folder}; install libmlir-{self.major}-dev"
             )
         text = path.read_text(encoding="utf-8")
         links = dict(_CMAKE_LINKS.findall(text))

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from packaging_tool.base.errors import BuildError
 
-from .config import Project
 from .runner import Log
+from .targets import Project
 
 _REDIRECTING = ("LLVM_PROFILE_FILE", "GCOV_PREFIX", "GCOV_PREFIX_STRIP")
 

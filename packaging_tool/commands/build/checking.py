@@ -1,0 +1,104 @@
+"""Audit what was built, and give the advice in the words of the build table."""
+
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from packaging_tool.auditing.audit import Request, run_audit
+from packaging_tool.auditing.policy import through_gate
+from packaging_tool.base.findings import Finding, Report
+from packaging_tool.base.steps import Load
+from packaging_tool.base.wording import demangled
+from packaging_tool.inputs.folder import read_file
+from packaging_tool.known.catalogue import libraries
+from packaging_tool.rules import undefined_symbol
+
+from .graph import closure
+from .one_mlir import prebuilt_parts
+from .targets import Kind, Project, Target
+from .toolchain import Toolchain
+
+
+def audit_site(
+    project: Project, toolchain: Toolchain, site: Path, hosts: Mapping[str, str]
+) -> Report:
+    if not project.linked:
+        return Report(findings=(), copies=(), checked=())
+    settings = project.settings
+    request = Request(
+        paths=[site],
+        sequence=settings.sequence,
+        require=settings.require,
+        neighbours=settings.neighbours,
+        with_packages=settings.with_packages,
+    )
+    plugins = [target for target in project.linked if target.kind is Kind.PLUGIN]
+    reports = [run_audit(_in_its_program(project, toolchain, site, plugin)) for plugin in plugins]
+    whole = run_audit(request)
+    findings = [finding for report in reports for finding in report.findings]
+    in_a_program = {plugin.path for plugin in plugins}
+    findings += (
+        finding
+        for finding in whole.findings
+        if finding.rule != undefined_symbol.RULE.name or in_a_program.isdisjoint(finding.files)
+    )
+    distinct = {(finding.rule, finding.message, finding.files): finding for finding in findings}
+    advised = (_advised(finding, project, toolchain, hosts) for finding in distinct.values())
+    return through_gate(replace(whole, findings=tuple(advised)), settings)
+
+
+def _in_its_program(project: Project, toolchain: Toolchain, site: Path, plugin: Target) -> Request:
+    elf = read_file(site / plugin.path, plugin.path)
+    assert elf
+    interfaces = [interface for library in libraries().values() for interface in library.plugins]
+    own = [interface for interface in interfaces if interface.entry in elf.symbols.exports]
+    if not own:
+        entries = ", ".join(interface.entry for interface in interfaces)
+        raise plugin.table.error("sources", f"a plugin must export one of {entries}")
+    name = plugin.table.get("program", own[0].program)
+    if name in project.targets:
+        program: Path | str | None = site / project.targets[name].path
+    elif "/" in name:
+        program = shutil.which(project.root / name)
+    else:
+        program = shutil.which(toolchain.llvm.programs / name) or shutil.which(name)
+    if not program:
+        raise plugin.table.error(
+            "program", f"{name}, which the plugin is audited against, was not found"
+        )
+    return Request(paths=[site], program=Path(program), sequence=[Load(plugin.path, own[0].mode)])
+
+
+def _advised(
+    finding: Finding, project: Project, toolchain: Toolchain, hosts: Mapping[str, str]
+) -> Finding:
+    if finding.rule != undefined_symbol.RULE.name or finding.library not in ("llvm", "mlir"):
+        return finding
+    user = next((target for target in project.linked if target.path == finding.files[0]), None)
+    symbol = finding.names[0]
+    home = user and toolchain.llvm.archive_with(symbol)
+    if not user or not home:
+        return finding
+    key, name = (
+        ("mlir", home.stem.removeprefix("libMLIR"))
+        if home.name.startswith("libMLIR")
+        else ("llvm", home.stem.removeprefix("libLLVM").lower())
+    )
+    if user.kind is Kind.PLUGIN:
+        return replace(
+            finding,
+            fix=f"use a program that exports {name}'s symbols, and name it with `program` in "
+            f"target '{user.name}'; a plugin links no LLVM of its own",
+        )
+    for library in closure(project, user)[1:]:
+        parts = prebuilt_parts(project, library, hosts) if library.kind is Kind.SHARED else []
+        if any(home in toolchain.llvm.archives(part) for part in parts):
+            pattern = demangled(symbol).partition("(")[0].partition("[")[0]
+            pattern = f"{pattern}*" if re.fullmatch(r"\w+(::\w+)+", pattern) else symbol
+            return replace(
+                finding,
+                fix=f"add \"{pattern}\" to `exports` in target '{library.name}', which holds it",
+            )
+    return replace(finding, fix=f"add \"{name}\" to `{key}` in target '{user.name}'")
