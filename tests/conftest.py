@@ -1,5 +1,6 @@
 import pytest
 
+from tests.index import LocalIndex
 from tests.kit import GLOBAL, OPTION, Site, static_llvm
 
 
@@ -59,3 +60,16 @@ def mixing(new_site):
 @pytest.fixture(scope="session")
 def mixing_wheels(mixing):
     return mixing.wheels()
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """alpha loads beside beta 1 and 2, and not beside 3 and 4. app requires both."""
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
+    local = LocalIndex(tmp_path)
+    local.alpha = local.wheel("alpha", "1", "libshared.so.1")
+    sonames = ["libbeta.so.1", "libbeta.so.2", "libshared.so.1", "libshared.so.1"]
+    local.beta = {n: local.wheel("beta", str(n), name) for n, name in enumerate(sonames, 1)}
+    local.wheel("app", "1", requires=["alpha", "beta"])
+    return local

@@ -50,7 +50,4 @@ def moves(project: Project, hosts: Mapping[str, str]) -> Iterator[str]:
         parts = contents(project, target, hosts).chains
         names = dict.fromkeys(name.removeprefix("MLIR") for part in parts for name in part.mlir)
         if names and (library := c_api_of(project, target, hosts)):
-            yield (
-                f"{target.name}: MLIR's {', '.join(names)} is linked into '{library.name}', so "
-                "that the process has one MLIR"
-            )
+            yield f"{target.name}: '{library.name}' links MLIR's {', '.join(names)} for it"

@@ -1,6 +1,5 @@
 """`packaging-tool run`, on processes that really load, fork and crash."""
 
-import json
 import os
 import sys
 
@@ -12,17 +11,10 @@ from packaging_tool.commands.run.explaining import simulator_for
 from packaging_tool.commands.run.log import read_logs
 from packaging_tool.commands.run.resolving import resolve
 from packaging_tool.model.scenarios.recorded import recorded
+from tests.commands.run.recording import explained
 from tests.kit import succeed, tool
 
 TABLE = "int table[4] = {%d}; int %s(void) { return table[0]; }"
-
-
-def explained(site, *command):
-    report = site.root.parent / "report.json"
-    words = ["run", "--format=json", "--output", report, "--", *command]
-    result = tool(*words, cwd=site.root, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"})
-    data = json.loads(report.read_text())
-    return result, [one for one in data["findings"] if one["severity"] == "error"], data
 
 
 def test_an_abort_is_explained(aborting):

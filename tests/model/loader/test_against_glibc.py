@@ -2,6 +2,7 @@ import os
 import random
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from packaging_tool import audit
 from tests.kit import predicted_bindings
@@ -98,3 +99,25 @@ def test_dependencies_of_a_folder_are_found_on_this_machine(site, tmp_path):
     assert not [one for one in audit([site.root]).findings if one.rule == "missing-dependency"]
     outside.unlink()
     assert [one.names for one in audit([site.root]).findings] == [("libout.so",)]
+
+
+def test_a_protected_symbol_is_not_taken_over(site):
+    source = "%s int value = %d; int *get_%s() { return &value; }"
+    site.library("p/libfirst.so", source % ("", 1, "first"))
+    site.library("p/libplain.so", source % ("", 2, "plain"))
+    site.library("p/libkept.so", source % ("", 3, "kept"))
+    # A linker resolves its own protected symbols, so only a patched file still asks for them.
+    make_protected(site / "p/libkept.so", "value")
+    site.module("p/_m.so", needs=["p/libfirst.so", "p/libplain.so", "p/libkept.so"])
+    site.package("p", "from . import _m")
+    real = site.real_bindings("import p")
+    assert real == {("p/libplain.so", "value", "p/libfirst.so")}
+    assert predicted_bindings(site.root, "--import", "p") == real
+
+
+def make_protected(path, name):
+    with path.open("rb+") as file:
+        table = ELFFile(file).get_section_by_name(".dynsym")
+        index = [symbol.name for symbol in table.iter_symbols()].index(name)
+        file.seek(table["sh_offset"] + index * table["sh_entsize"] + 5)
+        file.write(b"\3")

@@ -1,0 +1,73 @@
+"""A release beside the last one."""
+
+import pytest
+
+from packaging_tool import audit
+from tests.index import PLATFORM
+from tests.kit import Site, only, verdicts
+
+
+def test_only_what_is_new_is_reported(index):
+    def beside_alpha(last):
+        return audit([index.beta[4]], neighbours=[index.alpha], against=[last])
+
+    assert not verdicts(beside_alpha(index.beta[3]))
+    assert beside_alpha(index.beta[3]).suppressed
+    assert beside_alpha(index.beta[2]).fails()
+
+
+def test_wheels_are_paired_by_python(index):
+    def build(version, python, soname):
+        return index.wheel("mine", version, soname, folder=version, tag=f"{python}-none-{PLATFORM}")
+
+    last = [build("1", "cp312", "libshared.so.1"), build("1", "cp313", "libmine.so.1")]
+    for python, fails in ("cp312", False), ("cp313", True), ("cp314", True):
+        new = build("2", python, "libshared.so.1")
+        report = audit([new], neighbours=[index.alpha], against=last)
+        assert report.fails() == fails
+    assert "has no build" in only(report, "incomplete-analysis").message
+
+
+def test_a_lost_export_breaks_a_real_user(index, site):
+    index.wheel("core", "1", "libcore.so.1", more='extern "C" void dropped() {}')
+    new = index.wheel("core", "2", "libcore.so.1", folder="dist")
+    finding = only(
+        audit([new], against_packages=["core"], index=index.options()), "changed-interface"
+    )
+    assert (finding.severity, finding.names) == ("warning", ("dropped",))
+    user = 'extern "C" void dropped(); void use() { dropped(); }'
+    site.install(new).module(
+        "m.so", user, index.root / "core-1/libcore.so.1", "-Wl,-rpath,$ORIGIN/core"
+    )
+    assert "undefined symbol: dropped" in site.python("import m").stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "soname"),
+    [
+        ("template <class T> T twice(T x) { return x + x; } template int twice(int);", "libc1.so"),
+        ("namespace llvm { void linkedIn() {} }", "libc1.so"),
+        ("void dropped() {}", "libc2.so"),
+    ],
+    ids=["template", "a library that was linked in", "new SONAME"],
+)
+def test_what_is_no_loss_of_api(index, source, soname):
+    last = index.wheel("core", "1", "libc1.so", more=source)
+    report = audit([index.wheel("core", "2", soname)], against=[last])
+    assert "changed-interface" not in {finding.rule for finding in report.findings}
+
+
+def test_an_export_may_move_to_a_library_that_is_needed(tmp_path):
+    old, new = Site(tmp_path / "old/site"), Site(tmp_path / "new/site")
+    old.library("core/libcore.so", "void moved() {}")
+    new.library("core/libpart.so", "void moved() {}")
+    new.library("core/libcore.so", needs=["core/libpart.so"])
+    assert not verdicts(audit(new.wheels(), against=old.wheels()))
+
+
+def test_a_risen_glibc_is_a_note(index):
+    newer = PLATFORM.replace("2_17", "2_28")
+    new = index.wheel("alpha", "2", "libshared.so.1", tag=f"py3-none-{newer}")
+    finding = only(audit([new], against=[index.alpha]), "changed-interface")
+    assert finding.severity == "note"
+    assert "from 2.17 to 2.28" in finding.message

@@ -1,0 +1,146 @@
+"""Each way in which a load fails, beside a twin that works."""
+
+import os
+import struct
+
+import pytest
+
+from packaging_tool import audit
+from tests.kit import PYTHON_TAG, Site, only, tool, verdicts
+
+MACHINE = os.uname().machine
+TLS = (
+    '__attribute__((tls_model("initial-exec"))) __thread char room[%d]; char *get() '
+    "{ return room; }"
+)
+
+
+def needing(site, source=""):
+    site.library("p/libdep.so", source)
+    site.module("p/_m.so", needs=["p/libdep.so"])
+
+
+def cut(site, is_broken):
+    needing(site)
+    if is_broken:
+        os.truncate(site / "p/libdep.so", 40)
+
+
+def link_as_text(site, is_broken):
+    needing(site)
+    if is_broken:
+        site.write("p/libdep.so", "libdep.so.1")
+
+
+def program(site, is_broken):
+    needing(site)
+    if is_broken:
+        site.program("p/libdep.so", "int main() {}", "-pie")
+
+
+def another_machine(site, is_broken):
+    site.module("p/_m.so")
+    if is_broken:
+        data = bytearray((site / "p/_m.so").read_bytes())
+        struct.pack_into("<H", data, 18, 21)  # e_machine: PowerPC 64
+        (site / "p/_m.so").write_bytes(data)
+
+
+def renamed_module(site, is_broken):
+    site.module("p/_old.so" if is_broken else "p/_m.so").rename(site / "p/_m.so")
+
+
+def hidden_entry_point(site, is_broken):
+    site.module("p/_m.so", "", site.script("{ local: *; };" if is_broken else "{ global: *; };"))
+
+
+def static_tls(site, is_broken):
+    needing(site, TLS % (65536 if is_broken else 64))
+
+
+def no_search_path(site, is_broken):
+    site.library("p/lib/libdep.so")
+    flags = [] if is_broken else ["-Wl,-rpath,$ORIGIN/lib"]
+    site.module("p/_m.so", "", "-Wl,--no-as-needed", site / "p/lib/libdep.so", *flags)
+
+
+@pytest.mark.parametrize("is_broken", [True, False])
+@pytest.mark.parametrize(
+    ("make", "rule"),
+    [
+        (cut, "unloadable-file"),
+        (link_as_text, "unloadable-file"),
+        (program, "unloadable-file"),
+        (another_machine, "unloadable-file"),
+        (renamed_module, "missing-entry-point"),
+        (hidden_entry_point, "missing-entry-point"),
+        (static_tls, "static-tls"),
+        (no_search_path, "missing-dependency"),
+    ],
+)
+def test_an_error_means_that_the_import_fails(site, make, rule, is_broken):
+    make(site, is_broken)
+    site.package("p", "from . import _m")
+    assert bool(site.python("import p").returncode) == is_broken
+    found = verdicts(audit([site.wheel("p")]))
+    assert (rule, "error") in found if is_broken else not found
+
+
+def test_a_failure_that_the_code_catches_is_a_note(site):
+    static_tls(site, is_broken=True)
+    site.package("p", "try:\n    from . import _m\nexcept ImportError:\n    pass")
+    assert site.python("import p").returncode == 0
+    assert not verdicts(audit([site.wheel("p")]), "error")
+
+
+def test_static_tls_runs_out_between_two_wheels(site):
+    for name in "ab":
+        site.module(f"{name}/_m.so", TLS.replace("room", f"room_{name}") % 1024)
+        site.package(name, "from . import _m")
+        assert site.python(f"import {name}").returncode == 0
+        assert not audit([site.wheel(name)]).fails()
+    assert "static TLS" in site.python("import a, b").stderr
+    assert ("static-tls", "error") in verdicts(audit(site.wheels()))
+
+
+def repaired(wheel, tmp_path):
+    result = tool("fix", wheel, "--out", tmp_path / "fixed")
+    assert result.returncode == 0, result.stdout + result.stderr
+    (fixed,) = (tmp_path / "fixed").iterdir()
+    assert not verdicts(audit([fixed]))
+    return Site(tmp_path / "installed").install(fixed)
+
+
+def test_fix_adds_the_search_path(site, tmp_path):
+    no_search_path(site, is_broken=True)
+    site.package("p", "from . import _m")
+    assert repaired(site.wheel("p"), tmp_path).python("import p").returncode == 0
+
+
+def test_an_executable_stack_is_found_and_cleared(site, tmp_path):
+    """glibc refuses it from 2.41 on. Before that, it makes the stack executable."""
+    site.module("p/_m.so", "", "-Wl,-z,execstack")
+    site.package("p", "from . import _m")
+    stack = (
+        "import p; print([row.split()[1] for row in open('/proc/self/maps') if '[stack]' in row])"
+    )
+    real = site.python(stack)
+    assert "rwxp" in real.stdout or "executable stack" in real.stderr
+    assert only(audit([site.wheel("p")]), "executable-stack").severity == "error"
+    assert "rw-p" in repaired(site.wheel("p"), tmp_path).python(stack).stdout
+
+
+@pytest.mark.parametrize(
+    ("tag", "is_wrong"),
+    [
+        (f"{PYTHON_TAG}-{PYTHON_TAG}-manylinux_2_34_{MACHINE}", False),
+        (f"{PYTHON_TAG}-{PYTHON_TAG}-manylinux_2_17_{MACHINE}", True),
+        (f"{PYTHON_TAG}-{PYTHON_TAG}-musllinux_1_2_{MACHINE}", True),
+    ],
+)
+def test_a_tag_must_cover_what_the_files_need(site, tag, is_wrong):
+    site.module(
+        "p/_m.so", "#include <sys/random.h>\nlong f(char *p) { return getrandom(p, 1, 0); }"
+    )
+    site.package("p", "from . import _m")
+    assert (("wrong-tag", "error") in verdicts(audit([site.wheel("p", tag=tag)]))) == is_wrong
