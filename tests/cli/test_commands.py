@@ -17,11 +17,14 @@ def test_the_public_api():
         "Copy",
         "Finding",
         "Import",
+        "Index",
         "Load",
         "PackagingToolError",
         "Report",
+        "Resolution",
         "Severity",
         "audit",
+        "resolve",
     ]
     assert [getattr(packaging_tool, name).__name__ for name in packaging_tool.__all__] == names
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from packaging_tool import PackagingToolError, audit
-from tests.kit import TAG, check, pack
+from tests.kit import TAG, check, only, pack
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,9 @@ def test_damaged_member(tmp_path, library, compression, place):
 def test_cut_library(tmp_path, library, length):
     (tmp_path / "libx.so").write_bytes(library[:length])
     assert_refused(tmp_path / "libx.so", "corrupt ELF")
-    assert_refused(pack(tmp_path / f"p-1-{TAG}.whl", {"p/libx.so": library[:length]}), "p/libx.so")
+    wheel = pack(tmp_path / f"p-1-{TAG}.whl", {"p/libx.so": library[:length]})
+    finding = only(audit([wheel]), "unloadable-file")
+    assert (finding.severity, finding.files) == ("error", ("p/libx.so",))
 
 
 @pytest.mark.parametrize("name", ["../evil.so", "/etc/evil", "pkg/../../evil", "C:\\evil"])
@@ -77,7 +79,8 @@ def test_member_sizes(tmp_path, library):
     path = tmp_path / f"pkg-1-{TAG}.whl"
     assert_refused(with_stated_size(path, library, 17 << 30), "limit of 16 GiB")
     assert_refused(with_stated_size(path, library, 1000), "more than its stated size")
-    assert_refused(with_stated_size(path, b"\x7fELF" + bytes(9 << 20), 5 << 30), "no valid header")
+    no_header = with_stated_size(path, b"\x7fELF" + bytes(9 << 20), 5 << 30)
+    assert "no valid header" in only(audit([no_header]), "unloadable-file").message
 
 
 def test_magic_followed_by_gigabytes_of_nothing(tmp_path):

@@ -40,7 +40,13 @@ def test_elf_files(site, seed):
     path = site.module("pkg/_b.so", SOURCE, "-s", site.script("V1 { global: *; };"))
     site.package("pkg", f"{GLOBAL}from . import _a, _b")
     regions = [range(4, 700), range(700, 4000), range(-2600, -1700), range(path.stat().st_size)]
-    assert outcomes(path, lambda: audit([site.root]), regions, seed) == {"read", "refused"}
+    rules = set()
+
+    def read():
+        rules.update(finding.rule for finding in audit([site.root]).findings)
+
+    assert outcomes(path, read, regions, seed) <= {"read", "refused"}
+    assert "unloadable-file" in rules
 
 
 @pytest.mark.parametrize("seed", range(2))

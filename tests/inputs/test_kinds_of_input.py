@@ -51,7 +51,7 @@ def test_only_wheels_that_install_together_meet(mixing, tmp_path, left, right, m
         pack(tmp_path / f"{name}-1-{tag}.whl", members(mixing, name))
         for name, tag in (("left", left), ("right", right))
     ]
-    assert audit(wheels).fails() == meet
+    assert (("mixed-copies", "error") in verdicts(audit(wheels))) == meet
 
 
 def test_builds_of_one_distribution_are_audited_apart(mixing, tmp_path):

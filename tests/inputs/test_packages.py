@@ -1,5 +1,6 @@
 """Packages by name are judged as their wheels are, and none of their code runs."""
 
+import html
 import http.server
 import threading
 
@@ -34,7 +35,9 @@ def test_every_report_lists_the_versions(index):
         "beta==4",
     ]
     for form in "text", "markdown", "github":
-        assert "beta==4" in check("--package", "app", "--format", form, *index.flags).stdout
+        assert "beta==4" in html.unescape(
+            check("--package", "app", "--format", form, *index.flags).stdout
+        )
 
 
 def test_a_fetched_wheel_is_not_judged_by_this_machines_libraries(index, site):

@@ -44,14 +44,17 @@ def test_a_version_script(exposed):
     assert works(exposed)
 
 
-@pytest.mark.parametrize(("user", "flag"), [("", "--exclude-libs"), (BORROWS, "-Bsymbolic")])
+@pytest.mark.parametrize(
+    ("user", "flag"), [("", "exports only its own API"), (BORROWS, "-Bsymbolic")]
+)
 def test_a_library_keeps_what_others_use(exposed, user, flag):
     source = OPTION % "b" + "int own() { return 0; }"
     exposed.library("pkg/libb.so", source, *static_llvm())
     exposed.module("pkg/_b.so", f"int own(); int x = own(); {user}", needs=["pkg/libb.so"])
     fix = advice(exposed, "registered-twice")
     assert ("pkg/libb.so" in fix, flag in fix) == (True, True)
-    exposed.library("pkg/libb.so", source, *static_llvm(), *flags_in(exposed, fix))
+    flags = flags_in(exposed, fix) if user else [exposed.script("{ global: _Z3ownv; local: *; };")]
+    exposed.library("pkg/libb.so", source, *static_llvm(), *flags)
     assert works(exposed)
 
 

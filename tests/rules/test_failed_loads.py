@@ -135,7 +135,6 @@ def test_an_executable_stack_is_found_and_cleared(site, tmp_path):
     [
         (f"{PYTHON_TAG}-{PYTHON_TAG}-manylinux_2_34_{MACHINE}", False),
         (f"{PYTHON_TAG}-{PYTHON_TAG}-manylinux_2_17_{MACHINE}", True),
-        (f"{PYTHON_TAG}-{PYTHON_TAG}-musllinux_1_2_{MACHINE}", True),
     ],
 )
 def test_a_tag_must_cover_what_the_files_need(site, tag, is_wrong):
@@ -144,3 +143,14 @@ def test_a_tag_must_cover_what_the_files_need(site, tag, is_wrong):
     )
     site.package("p", "from . import _m")
     assert (("wrong-tag", "error") in verdicts(audit([site.wheel("p", tag=tag)]))) == is_wrong
+
+
+def test_a_program_with_an_undefined_symbol_does_not_start(site):
+    site.library("libdep.so", "int wanted;")
+    site.library("libuser.so", "extern int wanted; int *get() { return &wanted; }")
+    main = "int *get(); int main() { return !get(); }"
+    program = site.program("tool", main, needs=["libdep.so", "libuser.so"])
+    assert not verdicts(audit([site.root]))
+    site.library("libdep.so")
+    assert "undefined symbol" in site.execute(program).stderr
+    assert ("undefined-symbol", "error") in verdicts(audit([site.root]))

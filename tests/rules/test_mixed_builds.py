@@ -258,3 +258,19 @@ def test_a_captured_part_of_libstdcxx(site, captor, user, flags, crashes):
 def test_captured_stateless_helpers_are_a_note(site):
     site.module("pkg/_a.so", "#include <string>\ntemplate class std::basic_string<char>;")
     assert verdicts(audit(site.wheels()), "note") == {("captured-library", "note")}
+
+
+@pytest.mark.parametrize(("inline", "is_an_error"), [("inline", False), ("", True)])
+def test_a_shared_table_of_inline_functions_mixes_no_builds(site, inline, is_an_error):
+    source = """
+    %s int version() { return %d; }
+    template <class T> struct Table { static int (*const entries[1])(); };
+    template <class T> int (*const Table<T>::entries[1])() = {version};
+    extern "C" int ask() { return (*(int (*const volatile *)())Table<int>::entries)(); }
+    """
+    for number, name in enumerate("ab"):
+        site.module(f"{name}/_m.so", source % (inline, number))
+        site.package(name, "from . import _m")
+    asked = "import a, b, ctypes; print(ctypes.CDLL(b._m.__file__).ask())"
+    assert site.python(asked).stdout == "0\n"
+    assert (("shared-unique", "error") in verdicts(audit(site.wheels()))) == is_an_error

@@ -84,4 +84,5 @@ def _undefined(loaded: LoadedObject, objects: _Objects, musl: bool) -> tuple[str
 
 
 def _is_known(loaded: LoadedObject) -> bool:
-    return not loaded.needs.missing and not loaded.file.elf.defect
+    elf = loaded.file.elf
+    return not loaded.needs.missing and (elf.is_program or not elf.defect)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from packaging_tool.inputs.model import Binary, Role
-from packaging_tool.model.python.events import ImportUnknown, Reason
+from packaging_tool.model.python.events import ImportModule, ImportUnknown, Reason
 
 from .scenario import Action, Scenario
 from .simulator import ALL_IMPORTS, NO_IMPORTS, Simulator
@@ -113,34 +113,42 @@ class Scenarios:
     @functools.cached_property
     def whole_import(self) -> Scenario:
         """The stated sequence, or else the import of the main inputs' top-level packages."""
-        simulator = self._following_all
-        actions = self._stated
-        if actions is None:
-            index = self.plan.index
-            main = [item for item in self.environment.inputs if item.role is Role.MAIN]
-            own = {location for item in main for location in item.sources}
-            own.update(file.location for item in main for file in item.binaries)
-            keys = (
-                key
-                for key in index.top_level
-                if (index.extensions.get(key) or index.sources[key]) in own
-            )
-            actions = simulator.start_up()
-            actions += [action for key in keys for action in simulator.import_actions(key)]
-        return simulator.follow(simulator.start, actions)
+        return self._following_all.follow(self._following_all.start, self._whole_actions)
+
+    @functools.cached_property
+    def _whole_actions(self) -> list[Action]:
+        if self._stated is not None:
+            return list(self._stated)
+        simulator, index = self._following_all, self.plan.index
+        main = [item for item in self.environment.inputs if item.role is Role.MAIN]
+        own = {location for item in main for location in item.sources}
+        own.update(file.location for item in main for file in item.binaries)
+        keys = (
+            key
+            for key in index.top_level
+            if (index.extensions.get(key) or index.sources[key]) in own
+        )
+        return simulator.start_up() + [
+            action for key in keys for action in simulator.import_actions(key)
+        ]
 
     def computed_imports(self) -> Iterator[tuple[str, Scenario]]:
         """The whole import, and then all that a name computed from a fixed prefix may stand for."""
-        simulator, whole, index = self._following_all, self.whole_import, self.plan.index
+        simulator, index = self._following_all, self.plan.index
         modules = sorted([*index.sources, *filter(index.is_extension_module, index.extensions)])
-        for key in sorted(index.sources.keys() & whole.python.imported if whole.python else ()):
-            for event in self.plan.events(key):
-                if isinstance(event, ImportUnknown) and event.has_a_prefix:
-                    keys = fnmatch.filter(modules, event.pattern.removeprefix("/"))
+        keys = dict.fromkeys(action.key for action in self._whole_actions)
+        pending = list(keys)
+        for key in pending:
+            for event in self.plan.events(key) if key in index.sources else ():
+                if isinstance(event, ImportModule):
+                    pending += (found for found in index.lineage(event.key) if found not in keys)
+                    keys |= dict.fromkeys(index.lineage(event.key))
+                elif isinstance(event, ImportUnknown) and event.has_a_prefix:
+                    matching = fnmatch.filter(modules, event.pattern.removeprefix("/"))
                     actions = [
-                        action for found in keys for action in simulator.import_actions(found)
+                        action for found in matching for action in simulator.import_actions(found)
                     ]
-                    yield event.site, simulator.follow(whole, actions)
+                    yield event.site, simulator.follow(self.whole_import, actions)
 
     @functools.cached_property
     def reached(self) -> set[Binary]:

@@ -85,18 +85,17 @@ def test_a_missing_binding_library_names_the_line_to_add(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("link", "exports", "works"),
-    [("static", '["mlir*"]', True), ("static", "[]", False), ("shared", '["mlir*"]', True)],
+    ("link", "exports"), [("static", '["mlir*"]'), ("static", "[]"), ("shared", '["mlir*"]')]
 )
-def test_mlirs_c_api_is_exported_or_the_audit_fails(tmp_path, link, exports, works):
+def test_mlirs_c_api_is_exported_to_its_dependents(tmp_path, link, exports):
     config = f"""{HEAD}{LLVM}llvm-link = "{link}"\n{TARGETS}
         capi = {{ kind = "shared-library", path = "toy/libCAPI.so", sources = ["capi.c"], mlir = ["CAPIIR"], exports = {exports} }}
         m = {{ kind = "extension", module = "toy._m", sources = ["m.c"], deps = ["capi"] }}
     """  # noqa: E501
     project = project_of(tmp_path, config, {"capi.c": "int nothing;", "m.c": MODULE})
-    result, site = build(project, status=int(not works)), built_site(project)
-    assert (site.python("import toy._m").returncode == 0) == works
-    assert ("error[undefined-symbol]" in result.stdout) != works
+    build(project)
+    site = built_site(project)
+    assert site.python("import toy._m").returncode == 0
     library = site / "toy/libCAPI.so"
     assert ("libLLVM" in succeed("readelf", "-d", library)) == (link == "shared")
     assert "_ZN4mlir" not in succeed("nm", "-D", "--defined-only", library)

@@ -121,3 +121,16 @@ def make_protected(path, name):
         index = [symbol.name for symbol in table.iter_symbols()].index(name)
         file.seek(table["sh_offset"] + index * table["sh_entsize"] + 5)
         file.write(b"\3")
+
+
+@pytest.mark.parametrize(("tags", "variable_wins"), [("enable", True), ("disable", False)])
+def test_the_library_path_comes_between_rpath_and_runpath(site, monkeypatch, tags, variable_wins):
+    site.library("p/libdep.so", "void wanted() {}")
+    site.library("elsewhere/libdep.so")
+    source = "void wanted(); void use() { wanted(); }"
+    site.module("p/_m.so", source, f"-Wl,--{tags}-new-dtags", needs=["p/libdep.so"])
+    site.package("p", "from . import _m")
+    real = site.python("import p", LD_LIBRARY_PATH=str(site / "elsewhere"))
+    assert ("undefined symbol" in real.stderr) == variable_wins
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(site / "elsewhere"))
+    assert audit([site / "p"]).fails() == variable_wins
