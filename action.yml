@@ -3,8 +3,23 @@ description: Predict duplicate-library crashes in native wheels, with annotation
 
 inputs:
   paths:
-    description: Wheels, folders or libraries; one path or glob on each line.
-    default: dist/*.whl
+    description: Wheels, folders or libraries; one path or glob on each line. By default dist/*.whl, unless packages or requirements are given.
+    default: ""
+  packages:
+    description: Packages to fetch and audit, with their dependencies; one on each line.
+    default: ""
+  requirements:
+    description: Requirements files or pylock.toml files to fetch and audit; one on each line.
+    default: ""
+  with-packages:
+    description: Neighbours to fetch for each wheel's Python and machine; one on each line.
+    default: ""
+  with-dependencies:
+    description: If true, fetch each wheel's dependencies as neighbours.
+    default: "false"
+  against-package:
+    description: The last release, such as the project's name. Only what is new since then is reported.
+    default: ""
   fail-on:
     description: The mildest severity that fails the step (error, warning or note). By default, as configured.
     default: ""
@@ -33,12 +48,23 @@ runs:
     - shell: bash
       env:
         PATHS: ${{ inputs.paths }}
+        PACKAGES: ${{ inputs.packages }}
+        REQUIREMENTS: ${{ inputs.requirements }}
+        WITH_PACKAGES: ${{ inputs.with-packages }}
+        WITH_DEPENDENCIES: ${{ inputs.with-dependencies }}
+        AGAINST_PACKAGE: ${{ inputs.against-package }}
         FAIL_ON: ${{ inputs.fail-on }}
         ARGUMENTS: ${{ inputs.arguments }}
         SARIF: ${{ inputs.sarif }}
       run: |
         IFS=$'\n'
         set -f && options=($ARGUMENTS ${FAIL_ON:+"--fail-on=$FAIL_ON"})
+        for value in $PACKAGES; do options+=("--package=$value"); done
+        for value in $REQUIREMENTS; do options+=("--requirements=$value"); done
+        for value in $WITH_PACKAGES; do options+=("--with-package=$value"); done
+        for value in $AGAINST_PACKAGE; do options+=("--against-package=$value"); done
+        if [ "$WITH_DEPENDENCIES" = true ]; then options+=(--with-dependencies); fi
+        if [ -z "$PATHS$PACKAGES$REQUIREMENTS" ]; then PATHS='dist/*.whl'; fi
         set +f && paths=($PATHS)
         scripts=$RUNNER_TEMP/packaging-tool/$([ "$RUNNER_OS" = Windows ] && echo Scripts || echo bin)
         summary=$RUNNER_TEMP/packaging-tool.md

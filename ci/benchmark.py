@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 import timeit
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,8 +23,8 @@ SCRIPT = (
 )
 MODULE = "int data_{0}[8]; int *use_{0}(void) {{ return data_{0}; }}"
 CLASHING = ("tensorflow-cpu==2.21.0", "triton==3.7.1")
-RECORDED = ("scipy==1.17.1", "numpy==2.4.6", "pyarrow==27.0.0")
-RECORDED_CODE = "import pyarrow.parquet, scipy.stats"
+RECORDED = ("scipy==1.17.1", "numpy==2.4.6")
+RECORDED_CODE = "import scipy.optimize"
 
 Command = Sequence[str | Path]
 
@@ -60,10 +59,9 @@ def download(pin: str) -> Path:
     return next(folder.glob("*.whl"))
 
 
-def compare(wheels: dict[str, Path], scratch: Path, rounds: int, auditwheel: bool) -> None:
-    print("| Wheel | Audit | Memory | Floor | Script | auditwheel show | x floor | x script |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
-    ratios = {}
+def compare(wheels: dict[str, Path], scratch: Path, rounds: int, auditwheel: bool) -> float:
+    """Returns the sum of the audits' times."""
+    total = 0.0
     for pin, wheel in wheels.items():
         commands: list[Command] = [
             ["check-dup-symbols", wheel],
@@ -71,21 +69,12 @@ def compare(wheels: dict[str, Path], scratch: Path, rounds: int, auditwheel: boo
             ["sh", "-c", SCRIPT, "sh", wheel, scratch / "unzipped"],
         ]
         ours, floor, script = best(commands, rounds)
-        slow = f"{measure(['auditwheel', 'show', wheel]).seconds:.1f} s" if auditwheel else ""
-        ratios[pin] = ours.seconds / floor.seconds, script.seconds / floor.seconds
-        print(
-            f"| {pin.replace('==', ' ')} | {ours.seconds:.2f} s | {ours.megabytes:.0f} MB "
-            f"| {floor.seconds:.2f} s | {script.seconds:.2f} s | {slow} "
-            f"| {ratios[pin][0]:.1f} | {ours.seconds / script.seconds:.2f} |",
-            flush=True,
-        )
-    print("\n```text\ntime, in multiples of the floor")
-    for pin, pair in ratios.items():
-        for name, label, ratio in zip(
-            (pin.partition("=")[0], ""), ("audit", "script"), pair, strict=True
-        ):
-            print(f"{name:15}{label:7}{'█' * round(8 * ratio)} {ratio:.1f}")
-    print("```\n")
+        bases = [(floor.seconds, "floor"), (script.seconds, "script")]
+        if auditwheel:
+            bases.append((measure(["auditwheel", "show", wheel]).seconds, "`auditwheel show`"))
+        print_row(pin.replace("==", " "), ours, *bases)
+        total += ours.seconds
+    return total
 
 
 def many_modules(folder: Path, count: int, preamble: str) -> Path:
@@ -104,32 +93,12 @@ def many_modules(folder: Path, count: int, preamble: str) -> Path:
     return package.parent
 
 
-def scale(wheels: dict[str, Path], scratch: Path, rounds: int) -> None:
+def scale(scratch: Path, rounds: int) -> None:
     modes = {"local": "", "global": "import sys\nsys.setdlopenflags(0x102)\n"}
-    inputs = {
-        f"{count:,} modules, {mode}": many_modules(scratch, count, preamble)
-        for mode, preamble in modes.items()
-        for count in (100, 1000)
-    }
-    inputs["site-packages of all the wheels above"] = site = scratch / "site-packages"
-    for wheel in wheels.values():
-        with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(site)
-    print("| Input | Audit | Memory |\n|---|--:|--:|")
-    for title, folder in inputs.items():
-        (cost,) = best([["check-dup-symbols", folder]], rounds)
-        print(f"| {title} | {cost.seconds:.2f} s | {cost.megabytes:.0f} MB |", flush=True)
-
-
-def print_cost(title: str, cost: Cost, base: float) -> None:
-    ratio = cost.seconds / base
-    print(f"| {title} | {cost.seconds:.2f} s | {cost.megabytes:.0f} MB | {ratio:.2f} |", flush=True)
-
-
-def together(wheels: list[Path], rounds: int) -> None:
-    alone = best([["check-dup-symbols", wheel] for wheel in wheels], rounds)
-    (cost,) = best([["check-dup-symbols", *wheels]], rounds)
-    print_cost("The wheels above together, against their sum", cost, sum(c.seconds for c in alone))
+    for mode, preamble in modes.items():
+        folders = [many_modules(scratch, count, preamble) for count in (100, 1000)]
+        few, many = best([["check-dup-symbols", folder] for folder in folders], rounds)
+        print_row(f"1,000 modules, {mode}", many, (few.seconds, "100 modules"))
 
 
 def repair(scratch: Path, rounds: int) -> None:
@@ -140,9 +109,19 @@ def repair(scratch: Path, rounds: int) -> None:
     ]
     commands += [["check-dup-symbols", wheel] for wheel in pair]
     both, fixing, *each = best(commands, rounds)
-    alone = sum(cost.seconds for cost in each)
-    print_cost("Audit of the clashing pair, against its two audits alone", both, alone)
-    print_cost("`fix` of the pair, against its two audits alone", fixing, alone)
+    alone = sum(cost.seconds for cost in each), "its two audits"
+    print_row("The clashing pair", both, alone)
+    print_row("`fix` of the pair", fixing, alone)
+
+
+def by_name(scratch: Path, rounds: int) -> None:
+    """The pair with its dependencies. The first run fills uv's cache."""
+    named = ["check-dup-symbols", *(f"--package={pin}" for pin in CLASHING), "--format=json"]
+    pins = json.loads(subprocess.run(named, capture_output=True, check=False).stdout)["packages"]
+    options = ["--quiet", "--no-deps", "--only-binary=:all:", "--dest", str(scratch / "by-path")]
+    subprocess.run(["pip", "download", *options, *pins], check=True)
+    fetched, given = best([named, ["check-dup-symbols", scratch / "by-path"]], rounds)
+    print_row(f"The pair by name, {len(pins)} packages", fetched, (given.seconds, "their paths"))
 
 
 def recording(scratch: Path, rounds: int) -> None:
@@ -161,8 +140,8 @@ def recording(scratch: Path, rounds: int) -> None:
     (audit,) = best([["check-dup-symbols", site]], rounds)
     # A few percent are lost in the noise between two best times, but not in the median of pairs.
     ratio, logged = sorted(slowdowns)[len(slowdowns) // 2]
-    print_cost("A command under `run`, against itself alone", logged, logged.seconds / ratio)
-    print_cost("The rest of `run`, against an audit of its packages", min(analysis), audit.seconds)
+    print_row(f"`{RECORDED_CODE}` under `run`", logged, (logged.seconds / ratio, "alone"))
+    print_row("The rest of that `run`", min(analysis), (audit.seconds, "its packages' audit"))
 
 
 def tree_reading(scratch: Path, rounds: int) -> None:
@@ -180,7 +159,7 @@ def tree_reading(scratch: Path, rounds: int) -> None:
         read = functools.partial(LinkGraph, [root / "b"])
         seconds.append(min(timeit.repeat(read, number=1, repeat=3 * rounds)))
     few, many = seconds
-    print(f"| Reading 1,000 CMake targets, against 100 | {many:.3f} s | | {many / few:.2f} |")
+    print_row("Reading 1,000 CMake targets", Cost(many, 0), (few, "100 targets"))
 
 
 def main() -> None:
@@ -191,14 +170,19 @@ def main() -> None:
     lines = (ROOT / "wheels/benchmark.txt").read_text().splitlines()
     wheels = {pin: download(pin) for pin in lines if not pin.startswith("#")}
     with tempfile.TemporaryDirectory() as scratch:
-        compare(wheels, Path(scratch), arguments.rounds, not arguments.no_auditwheel)
-        scale(wheels, Path(scratch), arguments.rounds)
-        print("\n| Job | Time | Memory | Ratio |\n|---|--:|--:|--:|")
-        together(list(wheels.values()), arguments.rounds)
-        repair(Path(scratch), arguments.rounds)
-        recording(Path(scratch), arguments.rounds)
-        tree_reading(Path(scratch), arguments.rounds)
+        print("| Audit or job | Time | Memory | Ratio |\n|---|--:|--:|---|")
+        total = compare(wheels, Path(scratch), arguments.rounds, not arguments.no_auditwheel)
+        (together,) = best([["check-dup-symbols", *wheels.values()]], arguments.rounds)
+        print_row("Those wheels together", together, (total, "their sum"))
+        for part in scale, repair, by_name, recording, tree_reading:
+            part(Path(scratch), arguments.rounds)
 
 
 if __name__ == "__main__":
     main()
+
+
+def print_row(job: str, cost: Cost, *bases: tuple[float, str]) -> None:
+    ratios = "; ".join(f"{cost.seconds / seconds:.2f} x {name}" for seconds, name in bases)
+    memory = f"{cost.megabytes:.0f} MB" if cost.megabytes else ""
+    print(f"| {job} | {cost.seconds:.2f} s | {memory} | {ratios} |", flush=True)

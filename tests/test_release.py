@@ -132,3 +132,18 @@ def test_the_actions_script(aborting_wheel, tmp_path, system, folder):
     assert (result.returncode, result.stdout.split()[0]) == (1, "::error")
     assert "```mermaid" in (tmp_path / "summary.md").read_text()
     assert "registered-twice" in (tmp_path / "out.sarif").read_text()
+
+
+def test_the_action_audits_by_name(index, tmp_path):
+    script = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]["run"]
+    (tmp_path / "packaging-tool").mkdir()
+    (tmp_path / "packaging-tool/bin").symlink_to(SCRIPTS)
+    given = {
+        "ARGUMENTS": "\n".join(map(str, index.flags)),
+        "PACKAGES": "alpha\n",
+        "WITH_PACKAGES": "beta >= 3",
+    }
+    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
+    result = run("bash", "-eo", "pipefail", "-c", script, env=os.environ | given | runner)
+    assert result.returncode == 1, result.stderr
+    assert "title=soname-clash" in result.stdout
