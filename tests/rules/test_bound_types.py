@@ -92,3 +92,31 @@ def test_aarch64_builds_are_read_like_the_ones_that_ran(site, library):
     wheels = [site.wheel(one, tag="cp311-cp311-linux_aarch64") for one in ("left", "right")]
     finding = only(audit(wheels), "registered-twice")
     assert (finding.severity, "geo::Point" in finding.message) == ("error", True)
+
+
+def test_a_native_enum_that_is_bound_twice(site):
+    source = """#include <pybind11/pybind11.h>
+    #include <pybind11/native_enum.h>
+    namespace geo { enum class Axis { x }; }
+    PYBIND11_MODULE(_m, m) {
+      pybind11::native_enum<geo::Axis>(m, "Axis", "enum.Enum").value("x", geo::Axis::x).finalize();
+    }"""
+    for package in "left", "right":
+        site.library(
+            f"{package}/_m.so", source, PYTHON, "-fvisibility=hidden", "-s", *pybind_flags(3)
+        )
+        site.package(package, "from . import _m")
+    assert "already registered" in site.python("import left, right").stderr
+    assert ("registered-twice", "error") in verdicts(audit(site.wheels()))
+
+
+def test_a_binding_that_the_entry_point_never_reaches_is_no_error(site):
+    pybind_module(site, "left", 3)
+    unreached = PYBIND.replace(
+        "PYBIND11_MODULE(%s, m)", "__attribute__((used)) void never(pybind11::module_ m)"
+    )
+    source = unreached % "" + "PYBIND11_MODULE(_m, m) {}"
+    site.library("right/_m.so", source, PYTHON, "-fvisibility=hidden", "-s", *pybind_flags(3))
+    site.package("right", "from . import _m")
+    assert site.python("import left, right").returncode == 0
+    assert not audit(site.wheels()).fails()

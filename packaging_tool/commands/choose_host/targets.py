@@ -28,7 +28,7 @@ class TreeTarget:
 
     def line_for(self, host: str) -> str:
         """What links the registration into the file `host`, in the build's own language."""
-        steps = (step for step in self.graph.steps.values() if step.output.name == Path(host).name)
+        steps = [step for step in self.graph.steps.values() if step.output.name == Path(host).name]
         target = next((step.target for step in steps), f"<the target of {host}>")
         if (self.tree / "meson-private").is_dir():
             return f"in the definition of {target}: link_whole: {self.name}"
@@ -40,7 +40,9 @@ class TreeTarget:
             return line
         # Nothing refers to a registration, so a linker would leave it in its archive.
         override = f"LINK_LIBRARY_OVERRIDE_{self.name} WHOLE_ARCHIVE"
-        return f"{line}\nset_property(TARGET {target} PROPERTY {override})"
+        whole = f"set_property(TARGET {target} PROPERTY {override})"
+        is_linked = any(self.objects[0] in step.archives for step in steps)
+        return whole if is_linked else f"{line}\n{whole}"  # named twice, it would register twice
 
 
 def find_target(name: str, trees: Sequence[Path]) -> TreeTarget:

@@ -5,8 +5,10 @@ import re
 from dataclasses import dataclass
 
 from packaging_tool.analysis.clash import Clash
+from packaging_tool.base.file_names import library_stem
 from packaging_tool.inputs.model import Binary, Input, Role
 from packaging_tool.model.python.events import OpenLibrary, OpenUnknown
+from packaging_tool.model.python.source.inventory import LOADER_WORDS, words_of
 from packaging_tool.model.scenarios.view import Scenarios
 
 
@@ -59,8 +61,13 @@ def _obstacle(scenarios: Scenarios, file: Binary, name: str) -> str:
     """A use of the name that would not be rewritten."""
     wheel = file.source
     spelled = re.compile(rb"""[/'"\0]%b(?:['"\0]|\*)""" % re.escape(name.encode()))
+    stem = re.compile(rb"""[/'"]%b\b""" % re.escape(library_stem(name).encode()))
     for location, source in wheel.sources.items():
-        if spelled.search(source.read()):
+        text = source.read()
+        # A function that nothing here calls may still put the name together for the user.
+        if spelled.search(text) or (
+            stem.search(text) and LOADER_WORDS & words_of(text.decode(errors="replace"))
+        ):
             return f"{location} may open it by its name"
     for opener in (file for file in wheel.binaries if "dlopen" in file.symbols.imports):
         if opener.elf.contents and opener.elf.contents.find(name.encode() + b"\0") is not None:

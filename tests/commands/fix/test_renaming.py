@@ -45,3 +45,9 @@ def test_lief_sees_only_binding_and_visibility_change(mixing, mixing_wheels, tmp
             if old.visibility != new.visibility:
                 changed[new.name] = new.visibility
     assert changed == {"tiny_ops": lief.ELF.Symbol.VISIBILITY.HIDDEN}
+
+
+def test_nor_is_one_whose_name_python_computes(site, tmp_path):
+    opens = "import ctypes\ndef later(version):\n    ctypes.CDLL(f'libsolver.so.{version}')"
+    result = tool("fix", *bundling(site, False, opens), "--out", tmp_path / "out")
+    assert (result.returncode, (tmp_path / "out").exists()) == (1, False)

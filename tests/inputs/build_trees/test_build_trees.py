@@ -94,3 +94,17 @@ def test_the_line_for_the_chosen_host_works(tmp_path, kind):
     succeed(project / "build/toy-test")
     mistyped = tool("choose-host", project / "build", "--registration=pas")
     assert (mistyped.returncode, "'pass'" in mistyped.stderr) == (2, True)
+
+
+def test_the_line_works_where_the_host_links_the_target_already(tmp_path):
+    project = cmake_tree(tmp_path, kind="STATIC")
+
+    def extend(text):
+        with (project / "CMakeLists.txt").open("a") as file:
+            file.write(text + "\n")
+        succeed("cmake", "--build", project / "build", env=ENVIRONMENT)
+        return Site(project / "build").python("import _m").stdout
+
+    assert extend("target_link_libraries(m PRIVATE pass)") == "0"
+    result = tool("choose-host", project / "build", "--registration=pass", "--format=json")
+    assert extend(json.loads(result.stdout)["line"]) == "1"
