@@ -72,9 +72,10 @@ def _is_old(finding: Finding, before: Report, partners: dict[Input, list[Input]]
         and finding.severity.rank <= old.severity.rank
         for label in old.inputs
     }
+    # A fetched dependency is no part of the release, and is the same in both audits.
     builds = [
         olds
         for new, olds in partners.items()
-        if new.label in finding.inputs and not new.fetched_for
+        if new.label in finding.inputs and (olds or not new.fetched_for)
     ]
     return bool(builds) and all(any(old.label in had_it for old in olds) for olds in builds)

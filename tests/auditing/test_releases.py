@@ -71,3 +71,10 @@ def test_a_risen_glibc_is_a_note(index):
     finding = only(audit([new], against=[index.alpha]), "changed-interface")
     assert finding.severity == "note"
     assert "from 2.17 to 2.28" in finding.message
+
+
+def test_both_releases_may_be_given_by_name(index):
+    def since(last):
+        return audit(packages=["alpha", "beta==4"], against_packages=[last], index=index.options())
+
+    assert (since("beta==3").fails(), since("beta==2").fails()) == (False, True)
