@@ -1,7 +1,10 @@
 """`check-dup-symbols`."""
 
 import argparse
+import os
+import re
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +14,7 @@ from packaging_tool.auditing.baseline import read_baseline, write_baseline
 from packaging_tool.auditing.policy import apply_policy, through_gate
 from packaging_tool.auditing.settings import FORMATS
 from packaging_tool.base.atomic import write_text
+from packaging_tool.base.errors import InputError
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.scratch import private_folder
 
@@ -88,8 +92,17 @@ def _further_report(text: str) -> tuple[str, Path]:
     return form, Path(file)
 
 
+def _refuse_names_given_as_paths(paths: Iterable[str | Path], flag: str) -> None:
+    for path in paths:
+        if re.fullmatch(r"[\w-]+([<>=!~]=?.+)?", str(path)) and not os.path.lexists(path):
+            raise InputError(f"{path}: No such file or directory; for a package, use {flag}")
+
+
 def run(arguments: argparse.Namespace) -> int:
     settings, build_folders = options.settings(arguments), arguments.build_dir or []
+    _refuse_names_given_as_paths(arguments.paths, "--package")
+    _refuse_names_given_as_paths(settings.neighbours, "--with-package")
+    _refuse_names_given_as_paths(arguments.against, "--against-package")
     files = [(settings.format, arguments.output)] if arguments.output else []
     files += arguments.also or []
     inputs = [*arguments.paths, *settings.neighbours, *build_folders, arguments.program]

@@ -108,6 +108,7 @@ def test_no_requirement_makes_it_build(index, site, line):
         (["--package", "alpha", "--python-version", "three"], "three"),
         (["--package", "alpha", "--platform", "win_amd64"], "win_amd64"),
         (["--package", "alpha", "--platform", "manylinux_2_28_s390x"], "s390x"),
+        (["--package", "alpha", "--with", "torch"], "use --with-package"),
         (["--with-package", "alpha"], "no wheel, folder, library or package"),
     ],
 )
