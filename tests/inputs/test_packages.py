@@ -105,6 +105,7 @@ def test_no_requirement_makes_it_build(index, site, line):
         (["--package", "alpha>>1"], "alpha>>1"),
         (["--package=--python=x"], "is not a requirement"),
         (["-r", "absent.txt"], "absent.txt"),
+        (["-r", "/dev/null"], "names no package"),
         (["--package", "alpha", "--python-version", "three"], "three"),
         (["--package", "alpha", "--platform", "win_amd64"], "win_amd64"),
         (["--package", "alpha", "--platform", "manylinux_2_28_s390x"], "s390x"),

@@ -40,11 +40,15 @@ class Fetcher:
         left_out: set[str] = set()
         while True:
             try:
-                return self.fetch_all(wanted, target, role, left_out), sorted(left_out)
+                found = self.fetch_all(wanted, target, role, left_out)
+                break
             except RefusedError as error:
                 if error.without_wheels <= left_out:
                     raise
                 left_out |= error.without_wheels
+        if wanted.files and not (found or left_out or wanted.excluded):
+            raise InputError(f"{wanted.files[0]}: names no package for {target}")
+        return found, sorted(left_out)
 
     def fetch_all(
         self, wanted: Wanted, target: Target, role: Role, left_out: Collection[str] = ()
