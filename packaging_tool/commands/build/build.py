@@ -14,6 +14,7 @@ from .bolt import Bolt
 from .checking import audit_site
 from .commands import Commands
 from .graph import contents, duplicated_libraries
+from .linking import Linking
 from .ninja_file import Edge
 from .one_mlir import c_api_of, moves
 from .outcome import Built
@@ -104,7 +105,7 @@ class _Builder:
             target.name: target.host for target in project.registrations if target.host != AUTO
         }
         if homeless := [target for target in project.registrations if target.host == AUTO]:
-            self._make_tree(_PROBE, [*edges, *commands.linking(_PROBE, hosts, [])])
+            self._make_tree(_PROBE, [*edges, *Linking(commands).edges(_PROBE, hosts, [])])
             names = {target.path: target.name for target in project.linked}
             for registration in homeless:
                 choice = self._choose(commands, registration)
@@ -114,7 +115,7 @@ class _Builder:
                 hosts[registration.name] = names[choice.host]
         self.outcome.duplicates = list(duplicated_libraries(project, hosts))
         self.hosts, self.outcome.moves = hosts, list(moves(project, hosts))
-        self._make_tree(tree, [*edges, *commands.linking(tree, hosts, link_flags)])
+        self._make_tree(tree, [*edges, *Linking(commands).edges(tree, hosts, link_flags)])
         return True
 
     def _remove_stale_generated(self, edges: list[Edge]) -> None:

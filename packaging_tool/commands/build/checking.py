@@ -78,27 +78,27 @@ def _advised(
         return finding
     user = next((target for target in project.linked if target.path == finding.files[0]), None)
     symbol = finding.names[0]
-    home = user and toolchain.llvm.archive_with(symbol)
-    if not user or not home:
+    archive = user and toolchain.llvm.archive_with(symbol)
+    if not user or not archive:
         return finding
-    key, name = (
-        ("mlir", home.stem.removeprefix("libMLIR"))
-        if home.name.startswith("libMLIR")
-        else ("llvm", home.stem.removeprefix("libLLVM").lower())
-    )
+    if archive.name.startswith("libMLIR"):
+        key, name = "mlir", archive.stem.removeprefix("libMLIR")
+    else:
+        key, name = "llvm", archive.stem.removeprefix("libLLVM").lower()
     if user.kind is Kind.PLUGIN:
-        return replace(
-            finding,
-            fix=f"use a program that exports {name}'s symbols, and name it with `program` in "
-            f"target '{user.name}'; a plugin links no LLVM of its own",
+        fix = (
+            f"a plugin links no LLVM: name a `program` that exports {name} in target '{user.name}'"
         )
+        return replace(finding, fix=fix)
     for library in closure(project, user)[1:]:
         parts = prebuilt_parts(project, library, hosts) if library.kind is Kind.SHARED else []
-        if any(home in toolchain.llvm.archives(part) for part in parts):
-            pattern = demangled(symbol).partition("(")[0].partition("[")[0]
-            pattern = f"{pattern}*" if re.fullmatch(r"\w+(::\w+)+", pattern) else symbol
-            return replace(
-                finding,
-                fix=f"add \"{pattern}\" to `exports` in target '{library.name}', which holds it",
-            )
+        if any(archive in toolchain.llvm.archives(part) for part in parts):
+            key, name, user = "exports", _export_pattern(symbol), library
+            break
     return replace(finding, fix=f"add \"{name}\" to `{key}` in target '{user.name}'")
+
+
+def _export_pattern(symbol: str) -> str:
+    """By its C++ name where `exports` can spell that, which covers its overloads too."""
+    name = re.split(r"[(\[]", demangled(symbol))[0]
+    return f"{name}*" if re.fullmatch(r"\w+(::\w+)+", name) else symbol
