@@ -1,4 +1,4 @@
-"""The commands that generate and compile the targets' code. Paths are relative to the build folder."""
+"""The commands that generate and compile code. Paths are relative to the build folder."""
 
 import hashlib
 import posixpath
