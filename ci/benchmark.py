@@ -59,6 +59,12 @@ def download(pin: str) -> Path:
     return next(folder.glob("*.whl"))
 
 
+def print_row(job: str, cost: Cost, *bases: tuple[float, str]) -> None:
+    ratios = "; ".join(f"{cost.seconds / seconds:.2f} x {name}" for seconds, name in bases)
+    memory = f"{cost.megabytes:.0f} MB" if cost.megabytes else ""
+    print(f"| {job} | {cost.seconds:.2f} s | {memory} | {ratios} |", flush=True)
+
+
 def compare(wheels: dict[str, Path], scratch: Path, rounds: int, auditwheel: bool) -> float:
     """Returns the sum of the audits' times."""
     total = 0.0
@@ -180,9 +186,3 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
-
-
-def print_row(job: str, cost: Cost, *bases: tuple[float, str]) -> None:
-    ratios = "; ".join(f"{cost.seconds / seconds:.2f} x {name}" for seconds, name in bases)
-    memory = f"{cost.megabytes:.0f} MB" if cost.megabytes else ""
-    print(f"| {job} | {cost.seconds:.2f} s | {memory} | {ratios} |", flush=True)

@@ -154,3 +154,17 @@ def test_a_program_with_an_undefined_symbol_does_not_start(site):
     site.library("libdep.so")
     assert "undefined symbol" in site.execute(program).stderr
     assert ("undefined-symbol", "error") in verdicts(audit([site.root]))
+
+
+@pytest.mark.parametrize(("alignment", "fails"), [(64, False), (128, True)])
+def test_static_tls_has_a_largest_alignment(site, alignment, fails):
+    site.module("p/_m.so", f"__attribute__((aligned({alignment}))) " + TLS % 8)
+    site.package("p", "from . import _m")
+    assert bool(site.python("import p").returncode) == fails
+    assert audit([site.wheel("p")]).fails() == fails
+
+
+def test_a_programs_own_libraries_always_get_static_tls(site):
+    site.library("libdep.so", TLS % 65536)
+    assert site.execute(site.program("tool", needs=["libdep.so"])).returncode == 0
+    assert not verdicts(audit([site.root]))

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from packaging_tool import audit
+from packaging_tool import Load, audit
 from tests.kit import predicted_bindings, verdicts
 
 HOST = """
@@ -72,3 +72,42 @@ def test_unique_symbols_are_not_shared(site):
         site.library(f"{name}/libx.so", REPORT % (unique, f"{name}/libx.so"), compiler="musl-gcc")
     assert load(site, [("left/libx.so", "local"), ("right/libx.so", "local")]) == set()
     assert verdicts(audit([site.wheel(name, tag=MUSL) for name in ("left", "right")])) == set()
+
+
+def refused(site, name):
+    """Whether musl refuses the library. The audit must say the same."""
+    host = site.program("../host", HOST, compiler="musl-gcc")
+    fails = bool(site.execute(host, site / name, "local").returncode)
+    assert audit([site.wheel("p", tag=MUSL)], sequence=[Load(name)]).fails() == fails
+    return fails
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "fails"),
+    [
+        ("__thread int x; int *f() { return &x; }", ["-ftls-model=initial-exec"], True),
+        ("__thread int x; int *f() { return &x; }", [], False),
+        ("int x;", ["-Wl,-z,execstack"], False),
+        ("int absent(); int f() { return absent(); }", [], True),
+        ("int puts(const char *); int f(char *s) { return puts(s); }", [], False),
+    ],
+)
+def test_what_musl_refuses(site, source, flags, fails):
+    site.library("p/libx.so", source, *flags, compiler="musl-gcc")
+    assert refused(site, "p/libx.so") == fails
+
+
+def test_a_runpath_is_inherited_and_a_version_is_ignored(site):
+    def deep(version):
+        script = site.script(f"{version} {{ *; }};")
+        return site.library(
+            "p/lib/libdeep.so", "int f() { return 0; }", script, compiler="musl-gcc"
+        )
+
+    uses = "int f(); int g() { return f(); }"
+    site.library("p/lib/libmiddle.so", uses, deep("V1"), compiler="musl-gcc")
+    site.library(
+        "p/libx.so", "", "-Wl,--enable-new-dtags", needs=["p/lib/libmiddle.so"], compiler="musl-gcc"
+    )
+    deep("V2")
+    assert not refused(site, "p/libx.so")
