@@ -7,7 +7,15 @@ from pathlib import Path
 
 from packaging_tool.analysis.knowledge import Knowledge
 from packaging_tool.base.errors import InputError
-from packaging_tool.base.findings import Checked, Confirmation, Copy, Finding, Report, Severity
+from packaging_tool.base.findings import (
+    Checked,
+    Confirmation,
+    Copy,
+    Finding,
+    Report,
+    Severity,
+    worst_first,
+)
 from packaging_tool.base.scratch import private_folder
 from packaging_tool.base.steps import Import, Load, Run, Step
 from packaging_tool.inputs.build_trees.finding import build_trees
@@ -168,7 +176,7 @@ def report_of(
     findings = [*findings, *(to_finding(verdict, inputs) for verdict in verdicts)]
     main = [item for item in inputs if item.role is Role.MAIN]
     return Report(
-        findings=tuple(sorted(findings, key=lambda finding: -finding.severity.rank)),
+        findings=tuple(worst_first(findings)),
         copies=tuple(_copies(main, knowledge)),
         checked=tuple(
             Checked(input=item.label, elf_files=len(item.binaries), python_files=len(item.sources))

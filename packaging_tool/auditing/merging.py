@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from packaging_tool.base.findings import Finding, Report
+from packaging_tool.base.findings import Finding, Report, worst_first
 
 
 def one_for_each_crash(report: Report) -> Report:
     """The first of the worst findings of each meeting takes in the others that are as bad."""
     groups: dict[object, list[Finding]] = {}
-    for finding in sorted(report.findings, key=lambda finding: -finding.severity.rank):
+    for finding in worst_first(report.findings):
         meeting = finding._background.meeting
         key = (meeting, finding.severity, frozenset(finding.inputs)) if meeting else len(groups)
         groups.setdefault(key, []).append(finding)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from packaging_tool.base.findings import Finding, Report
+from packaging_tool.base.findings import Finding, Report, worst_first
 from packaging_tool.base.wording import demangled
 from packaging_tool.rules import unused_ignore
 
@@ -48,7 +48,7 @@ def _not_ignored(
 
 def _rated(findings: Iterable[Finding], settings: Settings) -> list[Finding]:
     rated = (replace(f, severity=settings.severities.get(f.rule, f.severity)) for f in findings)
-    return sorted(rated, key=lambda finding: -finding.severity.rank)
+    return worst_first(rated)
 
 
 def _covers(ignore: Ignore, finding: Finding) -> bool:

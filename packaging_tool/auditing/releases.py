@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from packaging_tool.analysis.clash import Clash
-from packaging_tool.base.findings import Finding, Report
+from packaging_tool.base.findings import Finding, Report, worst_first
 from packaging_tool.inputs.model import Input, Role
 from packaging_tool.inputs.tags import are_builds_for_one_place
 from packaging_tool.rules import changed_interface, incomplete_analysis
@@ -47,12 +47,13 @@ def compared(
         *changes.values(),
         *(to_finding(Verdict(incomplete_analysis.RULE, gap), inputs) for gap in gaps),
     ]
-    findings.sort(key=lambda finding: -finding.severity.rank)
-    return replace(report, findings=tuple(findings), suppressed=suppressed)
+    return replace(report, findings=tuple(worst_first(findings)), suppressed=suppressed)
 
 
 def _is_the_same_project(new: Input, old: Input) -> bool:
-    return new.distribution == old.distribution if new.wheel or old.wheel else True
+    if not new.wheel and not old.wheel:
+        return True  # folders and loose files have no name to tell by
+    return new.distribution == old.distribution
 
 
 def _partners(new: Input, last: Sequence[Input]) -> list[Input]:

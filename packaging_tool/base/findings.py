@@ -1,6 +1,7 @@
 """The results of an audit, as plain data."""
 
 import enum
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .file_names import stable_name
@@ -144,3 +145,8 @@ class Report:
 
     def fails(self, at: Severity = Severity.ERROR) -> bool:
         return any(finding.severity.rank >= at.rank for finding in self.findings)
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Those of one severity keep their order."""
+    return sorted(findings, key=lambda finding: -finding.severity.rank)

@@ -88,6 +88,11 @@ class Input:
     owners: dict[str, str] = field(default_factory=dict)  # distributions, by location
     unread: list[Unread] = field(default_factory=list)
 
+    def sort_files(self) -> None:
+        """The order in which they were read must not reach a report."""
+        for files in self.binaries, self.rejects:
+            files.sort(key=lambda binary: binary.name)
+
 
 @dataclass(eq=False)
 class Binary:

@@ -40,8 +40,7 @@ def open_inputs(
                     members += [(item, member) for member in its_members]
             read_members(members, scratch, progress, whole)
             for item in inputs:
-                item.binaries.sort(key=lambda binary: binary.name)
-                item.rejects.sort(key=lambda binary: binary.name)
+                item.sort_files()
             yield inputs
         finally:
             release_mappings()

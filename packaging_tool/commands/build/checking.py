@@ -12,7 +12,7 @@ from packaging_tool.base.findings import Finding, Report
 from packaging_tool.base.steps import Load
 from packaging_tool.base.wording import demangled
 from packaging_tool.inputs.folder import read_file
-from packaging_tool.known.catalogue import libraries
+from packaging_tool.known.catalogue import plugin_interfaces
 from packaging_tool.rules import undefined_symbol
 
 from .graph import closure
@@ -52,7 +52,7 @@ def audit_site(
 def _in_its_program(project: Project, toolchain: Toolchain, site: Path, plugin: Target) -> Request:
     elf = read_file(site / plugin.path, plugin.path)
     assert elf
-    interfaces = [interface for library in libraries().values() for interface in library.plugins]
+    interfaces = plugin_interfaces()
     own = [interface for interface in interfaces if interface.entry in elf.symbols.exports]
     if not own:
         entries = ", ".join(interface.entry for interface in interfaces)

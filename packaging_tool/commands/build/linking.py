@@ -100,12 +100,16 @@ class Linking:
         self, target: Target, archives: list[str], own: list[str], hosts: Mapping[str, str]
     ) -> tuple[list[str], list[str]]:
         """The files that keep the archives' symbols private, and the flags that use them."""
-        borrowed = self._borrowed(target, hosts)
-        if not archives or not (target.hide_llvm or borrowed):
+        if not archives:
             return [], []
-        defined = self._toolchain.symbols(
-            "--defined-only", [self._folder / name for name in own if borrowed]
-        )
+        borrowed = self._borrowed(target, hosts)
+        if not target.hide_llvm and not borrowed:
+            return [], []
+        defined: set[str] = set()
+        if borrowed:
+            defined = self._toolchain.symbols(
+                "--defined-only", [self._folder / name for name in own]
+            )
         plan = hiding(target, archives, borrowed, defined)
         files, words = [], []
         if target.hide_llvm:

@@ -137,9 +137,8 @@ class _Bindings:
         """The project's own modules must find the types under the same package as upstream's do."""
         defines = [f"MLIR_PYTHON_PACKAGE_PREFIX={self._package}."]
         if target.bindings == "pybind11":
-            defines.append(
-                f'PYBIND11_COMPILER_TYPE="_{self._domain}"'
-            )  # part of its registry's key
+            # This is part of the key of its registry.
+            defines.append(f'PYBIND11_COMPILER_TYPE="_{self._domain}"')
         elif support:
             defines += [
                 f"NB_DOMAIN={self._domain}",

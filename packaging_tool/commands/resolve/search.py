@@ -15,7 +15,7 @@ from packaging_tool.base.findings import Finding, Report, Severity
 from packaging_tool.base.scratch import private_folder
 from packaging_tool.inputs.model import Input, Progress, Role
 from packaging_tool.inputs.packages.choosing import stated_target
-from packaging_tool.inputs.packages.fetcher import Fetcher, Wanted, without_a_wheel
+from packaging_tool.inputs.packages.fetcher import Fetcher, Wanted, holder_of_gaps, without_a_wheel
 from packaging_tool.inputs.packages.index import Index
 from packaging_tool.inputs.packages.installer import RefusedError
 from packaging_tool.inputs.reader import Paths, open_inputs
@@ -91,6 +91,8 @@ class _Search:
         self._opened, self._tell = opened, tell
         self._target, self._knowledge = stated_target(index), Knowledge()
         self._newest, self._left_out = fetcher.fetch(wanted, self._target, Role.MAIN)
+        self._gaps = holder_of_gaps()
+        self._gaps.unread += (without_a_wheel(name, self._target) for name in self._left_out)
         self._reports: dict[frozenset[Input], Report] = {}
         self._tried: list[str] = []
 
@@ -99,7 +101,7 @@ class _Search:
         while pending and len(self._reports) < max_tries:
             step = pending.popleft()
             inputs = self._fetch(step)
-            if inputs is None or (step.bounds and not _is_within(inputs, step)):
+            if inputs is None or not _is_within(inputs, step):
                 continue
             report = self._audit(inputs)
             errors = [finding for finding in report.findings if finding.severity is Severity.ERROR]
@@ -132,11 +134,9 @@ class _Search:
     def _audit(self, inputs: list[Input]) -> Report:
         if frozenset(inputs) not in self._reports:
             self._opened += inputs  # so that a corrupt file is named
-            gaps = Input("packages", Role.NEIGHBOUR, distribution="<packages>")
-            gaps.unread += (without_a_wheel(name, self._target) for name in self._left_out)
             request = Request(sequence=self._settings.sequence, require=self._settings.require)
             report = through_gate(
-                audit_inputs([*inputs, gaps], request, self._knowledge), self._settings
+                audit_inputs([*inputs, self._gaps], request, self._knowledge), self._settings
             )
             self._reports[frozenset(inputs)] = report
             changed = [

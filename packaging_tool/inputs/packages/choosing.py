@@ -52,9 +52,6 @@ def _with_c_library(system: System) -> System:
 
 def targets_of(item: Input, stated: Target) -> Iterator[Target]:
     """Where an input is installed. A wheel for many Pythons takes the stated one, if that fits."""
-    if item.fetched_for:
-        yield from sorted(item.fetched_for)
-        return
     if tags.is_for_another_loader(item):
         return
     pythons = [python for python in tags.pythons([item]) if tags.fits_python(item, python)]

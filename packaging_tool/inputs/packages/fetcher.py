@@ -99,6 +99,11 @@ class Fetcher:
         return item
 
 
+def holder_of_gaps() -> Input:
+    """An input without files, whose `unread` lists what could not be fetched."""
+    return Input("packages", Role.NEIGHBOUR, distribution="<packages>")
+
+
 def without_a_wheel(name: str, target: Target) -> Unread:
     problem = (
         f"has no wheel for {target}, and is never built, so it and what only it requires "

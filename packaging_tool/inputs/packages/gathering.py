@@ -8,16 +8,16 @@ from packaging_tool.inputs.model import Input, Role, Unread
 from packaging_tool.inputs.targets import Target
 
 from .choosing import stated_target, targets_of
-from .fetcher import Fetcher, Wanted, without_a_wheel
+from .fetcher import Fetcher, Wanted, holder_of_gaps, without_a_wheel
 from .index import Index
 from .installer import RefusedError, UnsupportedTargetError
 
 
 class Gatherer:
-    """What could not be fetched is kept in `gaps`, an input without files."""
+    """What could not be fetched is kept in `gaps`."""
 
     def __init__(self, fetcher: Fetcher, index: Index, given: Sequence[Input]) -> None:
-        self.gaps = Input("packages", Role.NEIGHBOUR, distribution="<packages>")
+        self.gaps = holder_of_gaps()
         self._fetcher, self._stated = fetcher, stated_target(index)
         self._audited: dict[Target, list[Input]] = {}
         for item in given:

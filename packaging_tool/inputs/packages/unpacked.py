@@ -27,8 +27,7 @@ def read_unpacked(dist_info: Path, role: Role, target: Target) -> Input:
         prefix = os.path.relpath(folder, root) + "/"
         for file in files:
             _add(wheel, (prefix + file).removeprefix("./"), Path(folder, file))
-    wheel.binaries.sort(key=lambda binary: binary.name)
-    wheel.rejects.sort(key=lambda binary: binary.name)
+    wheel.sort_files()
     wheel.tags = _tags(wheel, dist_info, target)
     wheel.label = f"{name}-{version}-{min(map(str, wheel.tags))}"
     return wheel
