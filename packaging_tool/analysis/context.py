@@ -8,6 +8,7 @@ from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library
 from packaging_tool.model.loader.objects import LoadedObject
+from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.scenario import Scenario
 from packaging_tool.model.scenarios.view import Scenarios
 
@@ -161,7 +162,7 @@ class Context:
 
     def looked_up_by_name(self, file: Binary) -> set[str]:
         """The file's C functions that Python code which uses ctypes or the like mentions."""
-        names = common(self.scenarios.plan.loader_words, file.symbols.exports)
-        return {name for name in names if not file.symbols.definition(name).is_data} - {
-            *file.entry_points
-        }
+        asked_for = self.knowledge.names_asked_for(file.source, top_of(file.location))
+        names = common(self.scenarios.plan.loader_words | asked_for, file.symbols.exports)
+        functions = {name for name in names if not file.symbols.definition(name).is_data}
+        return functions.difference(file.entry_points)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from packaging_tool import audit
-from tests.kit import GLOBAL, OPTION, Site, llvm_config, llvm_headers, only, static_llvm
+from tests.kit import GLOBAL, OPTION, Site, llvm_config, llvm_headers, only, static_llvm, tool
 
 SHARED_LLVM = [f"-L{llvm_config('--libdir')[0]}", "-Wl,--no-as-needed", "-lLLVM-19"]
 BORROWS = 'extern "C" void *LLVMContextCreate(); static void *context = LLVMContextCreate();'
@@ -168,3 +168,24 @@ def test_an_environments_newer_library_is_preloaded(tmp_path):
     assert "GLIBCXX_9.9" in site.python(code).stderr
     preload = re.search("LD_PRELOAD=([^`]+)", only(audit([site.root]), "soname-clash").fix)[1]
     assert site.python(code, LD_PRELOAD=preload).returncode == 0
+
+
+@pytest.mark.parametrize("use", ["library.api()", "getattr(library, 'api')()"])
+@pytest.mark.parametrize("how", ["advice", "fix"])
+def test_hiding_keeps_what_another_module_calls_through_a_handle(site, tmp_path, use, how):
+    source = "int table[%d]; int api(void) { return table[0]; }"
+    site.module("base/_m.so", source % 4, compiler="gcc")
+    site.module("app/_m.so", source % 8, compiler="gcc")
+    site.package("base", f"{GLOBAL}from . import _m\nsys.setdlopenflags(os.RTLD_NOW)")
+    site.package("app", "from . import _m\nfrom .handle import library")
+    site.write("app/handle.py", "import ctypes, app\nlibrary = ctypes.CDLL(app._m.__file__)")
+    site.write("app/use.py", f"from app import library\n{use}")
+    app, base = site.wheels()
+    if how == "advice":
+        fix = only(audit([app], neighbours=[base]), "mixed-copies").fix
+        site.module("app/_m.so", source % 8, *flags_in(site, fix), compiler="gcc")
+    else:
+        assert tool("fix", app, "--with", base, "--out", tmp_path / "fixed").returncode == 0
+        site.install(*(tmp_path / "fixed").iterdir())
+    assert site.python("import base, app.use").returncode == 0
+    assert not audit(site.wheels()).fails()

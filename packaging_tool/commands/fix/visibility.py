@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from packaging_tool.analysis.clash import Clash
+from packaging_tool.analysis.lookups import names_asked_for
 from packaging_tool.base.wording import count
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library, libraries, library_of, matches
 from packaging_tool.known.system import is_interposed_by_design, system_library
+from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.plugins import interfaces_of
 from packaging_tool.model.scenarios.view import Scenarios
 
@@ -104,4 +106,5 @@ def _looked_up_by_name(scenarios: Scenarios, file: Binary, names: set[str]) -> s
     plain = {n for n in names if not n.startswith("_Z") and not file.symbols.definition(n).is_data}
     if not file.entry_points:
         return {n for n in plain if not (known := library_of(n)) or matches(known.c_api, n)}
-    return plain & scenarios.plan.loader_words
+    asked_for = names_asked_for(file.source, top_of(file.location))
+    return plain & (scenarios.plan.loader_words | asked_for)

@@ -49,6 +49,7 @@ class _Process(NamedTuple):
     files: dict[str, Binary | None]
     status: int | None  # known only of the command itself
     may_have_failed: bool
+    imported: frozenset[str]  # the top-level names that its script imports, if that is known
 
     @property
     def initialising(self) -> Binary | None:
@@ -105,15 +106,15 @@ def _processes(
         arguments = command if log.pid == finished.pid else watch.arguments.get(log.pid, command)
         # Behind `ld.so PROGRAM`, /proc shows the loader.
         is_the_loader = is_c_library(os.path.basename(program))
-        recording, found = resolve(
-            log, files, "" if is_the_loader else program, imports(tuple(arguments))
-        )
+        names = imports(tuple(arguments))
+        recording, found = resolve(log, files, "" if is_the_loader else program, names)
         for load in recording.loads:
             if load.failure and load.failure.file and load.failure.unmapped:
                 files.neighbours_of(load.failure.file, load.failure.unmapped)
         status = finished.status if log in own else None
         has_died = bool(log.initialising) or (status is None and not log.has_exited)
-        yield _Process(log, recording, found, status, has_died or bool(finished.status))
+        imported = frozenset(name.partition(".")[0] for name in names)
+        yield _Process(log, recording, found, status, has_died or bool(finished.status), imported)
 
 
 def simulator_for(files: Files) -> Simulator:
@@ -136,6 +137,7 @@ def _report(processes: list[_Process], files: Files, gaps: list[Unread]) -> Repo
                 process.initialising,
                 process.may_have_failed,
                 process.log.has_exited,
+                process.imported,
             )
             if key not in judged:
                 judged[key] = list(_judge(simulator, knowledge, process))
@@ -190,9 +192,24 @@ def _as_it_went(verdict: Verdict, process: _Process) -> Verdict:
     if rule is registered_twice.RULE:
         headline = f"the process lived, although the model says that {clash.headline}"
         return Verdict(rule, replace(clash, severity=Severity.WARNING, headline=headline))
-    if len(clash.steps) == 1:  # one package's own import, which its maker has run too
+    if _is_one_packages_doing(clash.steps, process.imported):  # its maker has run that too
         return Verdict(rule, replace(clash, severity=Severity.WARNING))
     return verdict
+
+
+def _is_one_packages_doing(steps: Sequence[Step], imported: frozenset[str]) -> bool:
+    """Whether the steps are one package's import, with the imports that it makes in turn."""
+    if len(steps) == 1:
+        return True
+    if not all(isinstance(step, Import) for step in steps):
+        return False
+    involved = {step.module.partition(".")[0] for step in steps if isinstance(step, Import)}
+    # Python's own modules count only if the script asks for them.
+    involved -= sys.stdlib_module_names - imported
+    if len(involved) == 1:
+        return True
+    named = involved & imported
+    return len(named) == 1 and imported - sys.stdlib_module_names == named
 
 
 def _failure_as_it_went(clash: Clash, process: _Process) -> Clash:
@@ -213,9 +230,9 @@ def _was_the_last_load(clash: Clash, process: _Process) -> bool:
     later = itertools.takewhile(
         lambda load: load.file is not failed, reversed(process.recording.loads)
     )
+    succeeded = (load for load in later if load.mode is not None and not load.failure)
     return not any(
-        isinstance(load.step, Import) and load.mode is not None and not load.failure
-        for load in later
+        isinstance(load.step, Import) and not load.file.source.is_the_systems for load in succeeded
     )
 
 

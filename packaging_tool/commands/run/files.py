@@ -115,6 +115,9 @@ class Files:
         file = Binary(name, location, elf, source, distribution, path, str(owner or ""))
         if source is not SYSTEM and elf.contents:
             source.binaries.append(file)
+        if is_python and file.entry_points and not root:
+            self.packages[file] = file.module_name  # of the standard library
+            return file
         is_importable = file.entry_points or (root and (root / package / "__init__.py").is_file())
         if is_importable:
             self._first_packages.setdefault(distribution, package)

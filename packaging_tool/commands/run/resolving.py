@@ -56,8 +56,8 @@ def _loads(
     steps: dict[Binary, Step] = {}
 
     def step_of(file: Binary, mode: Mode, opener: Binary | None = None) -> Step:
-        # What a package's native code opens is part of that package's import.
-        if opener in steps and isinstance(steps[opener], Import):
+        # What a package's native code opens is part of its import. ctypes opens for anyone.
+        if opener and not opener.source.is_the_systems and isinstance(steps.get(opener), Import):
             return steps[opener]
         package = files.packages[file]
         return import_of(file, package, imports) if package else as_load(file, mode)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import zlib
 
 import pytest
 
@@ -12,7 +13,7 @@ from packaging_tool.commands.run.log import read_logs
 from packaging_tool.commands.run.resolving import resolve
 from packaging_tool.model.scenarios.recorded import recorded
 from tests.commands.run.recording import explained
-from tests.kit import succeed, tool
+from tests.kit import GLOBAL, run, succeed, tool
 
 TABLE = "int table[4] = {%d}; int %s(void) { return table[0]; }"
 
@@ -84,3 +85,61 @@ def test_logs_are_removed(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     succeed("env", f"TMPDIR={scratch}", tool("--help").args[0], "run", "--", "true")
     assert list(scratch.iterdir()) == []
+
+
+@pytest.fixture
+def surviving(site):
+    """Two builds of a table, which mix without a crash."""
+    for package, size in (("base", 4), ("app", 8)):
+        source = f"int table[{size}]; int api(void) {{ return table[0]; }}"
+        site.module(f"{package}/_m.so", source, compiler="gcc")
+    site.package("base", f"{GLOBAL}from . import _m\nsys.setdlopenflags(os.RTLD_NOW)")
+    site.package("app", "import base\nfrom . import _m")
+    return site
+
+
+@pytest.mark.parametrize(
+    ("code", "severity"),
+    [
+        ("import app", "warning"),
+        ("import os, app", "warning"),
+        ("import base, app", "error"),
+        ("import script", "error"),
+        ("import ctypes; ctypes.CDLL('./libloose.so', 256); import app._m", "error"),
+    ],
+)
+def test_a_mix_that_one_import_brings_about_is_a_warning(surviving, code, severity):
+    surviving.write("script.py", "import base, app")
+    surviving.library("libloose.so", "int table[2];", compiler="gcc")
+    _, _, data = explained(surviving, sys.executable, "-c", code)
+    assert data["processes"][0]["status"] == 0
+    assert data["findings"][0]["rule"] == "mixed-copies"
+    assert data["findings"][0]["severity"] == severity
+
+
+@pytest.mark.parametrize(
+    ("code", "severity", "steps"),
+    [("import p", "warning", "`import p`"), ("import p, zlib", "error", "`import p; import zlib`")],
+)
+def test_pythons_own_modules_are_named_as_imports(site, code, severity, steps):
+    if "libz.so.1" not in run("ldd", getattr(zlib, "__file__", "")).stdout:
+        pytest.skip("this Python has zlib built in")
+    source = "int deflateEnd(void *stream) { return 0; }"
+    site.module("p/_m.so", source, "-Wl,--no-as-needed", "-lz", compiler="gcc")
+    site.package("p", "from . import _m\nimport zlib")
+    site.write("other.py")
+    _, _, data = explained(site, sys.executable, "-S", "-c", f"import other; {code}")
+    finding = data["findings"][0]
+    assert (finding["rule"], finding["severity"]) == ("captured-library", severity)
+    assert steps in finding["message"]
+
+
+def test_advice_keeps_what_the_package_looks_up(surviving):
+    surviving.write("app/handle.py", "import ctypes, app\nlibrary = ctypes.CDLL(app._m.__file__)")
+    surviving.write("app/use.py", "from .handle import library\nlibrary.api()")
+    _, (error,), _ = explained(surviving, sys.executable, "-c", "import base, app")
+    source = "int table[8]; int api(void) { return table[0]; }"
+    script = surviving.script(error["fix"].split("`")[1])
+    surviving.module("app/_m.so", source, script, compiler="gcc")
+    result, errors, _ = explained(surviving, sys.executable, "-c", "import base, app.use")
+    assert (result.returncode, errors) == (0, [])

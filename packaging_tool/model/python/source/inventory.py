@@ -74,7 +74,7 @@ class Inventory:
         for key in sorted(index.sources):
             self._packages.setdefault(top_of(key), []).append(key)
             source = index.source(key)
-            if source.is_too_large or _calls_the_loader(source.read()) or self._runs_text(key):
+            if source.is_too_large or calls_the_loader(source.read()) or self._runs_text(key):
                 self.modules.append(key)
 
     def _runs_text(self, key: str) -> bool:
@@ -155,7 +155,7 @@ def _words_among(text: bytes, words: Set[str]) -> set[str]:
     return {os.fsdecode(match[0]) for match in matches if match}
 
 
-def _calls_the_loader(text: bytes) -> bool:
+def calls_the_loader(text: bytes) -> bool:
     if any(word in text for word in _ALWAYS):
         return True
     if b"ctypes" not in text:
