@@ -84,9 +84,8 @@ def hide(context: Context, file: Binary, library: Library | None, is_victim: boo
     entries += [interface.entry for interface in interfaces_of(file)]
     api = _exports_the_c_api(context, file, library)
     if entries and not borrowers:
-        entries += sorted(
-            name for name in context.looked_up_by_name(file) if _PLAIN_NAME.fullmatch(name)
-        )
+        looked_up = context.knowledge.looked_up_by_name(context.scenarios.plan, file)
+        entries += sorted(filter(_PLAIN_NAME.fullmatch, looked_up))
         return (
             f"link {file} with the version script `{{ global: {'; '.join(entries)}; local: *; }};`"
         )

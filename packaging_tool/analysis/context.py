@@ -8,7 +8,6 @@ from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library
 from packaging_tool.model.loader.objects import LoadedObject
-from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.scenario import Scenario
 from packaging_tool.model.scenarios.view import Scenarios
 
@@ -159,10 +158,3 @@ class Context:
     def loaded_as(self, scenario: Scenario, file: Binary, library: Library | None = None) -> str:
         copy, how = self.copy_in(file, library), scenario.how_loaded(file)
         return f"{copy}, {how}" if copy else str(how)
-
-    def looked_up_by_name(self, file: Binary) -> set[str]:
-        """The file's C functions that Python code which uses ctypes or the like mentions."""
-        asked_for = self.knowledge.names_asked_for(file.source, top_of(file.location))
-        names = common(self.scenarios.plan.loader_words | asked_for, file.symbols.exports)
-        functions = {name for name in names if not file.symbols.definition(name).is_data}
-        return functions.difference(file.entry_points)

@@ -2,25 +2,43 @@
 
 import re
 
+from packaging_tool.elf.names import common
 from packaging_tool.inputs.folder import read_source
-from packaging_tool.inputs.model import Input
+from packaging_tool.inputs.model import Binary
+from packaging_tool.known.catalogue import library_of, matches
+from packaging_tool.model.python.plan import Plan
 from packaging_tool.model.python.source.inventory import calls_the_loader
+from packaging_tool.model.python.source.modules import top_of
 
 _ATTRIBUTE_OR_STRING = re.compile(r"[.'\"]([A-Za-z_]\w*)", re.ASCII)
 
 
-def names_asked_for(source: Input, package: str) -> frozenset[str]:
-    """Every attribute and quoted name in a top-level package, if it opens any library.
+def looked_up_by_name(plan: Plan, file: Binary) -> set[str]:
+    """The file's C functions that Python code which uses ctypes or the like mentions."""
+    exports = file.symbols.exports
+    names = common(plan.loader_words, exports)
+    # A word such as "deflate", far from the loader's call, is hardly meant for a linked-in zlib.
+    names.update(filter(may_be_its_api, common(_mentioned_in_its_package(file), exports)))
+    functions = {name for name in names if not file.symbols.definition(name).is_data}
+    return functions.difference(file.entry_points)
 
-    One module opens the library and others use its handle, so all of them are searched.
-    """
-    texts = _texts(source, package)
+
+def may_be_its_api(name: str) -> bool:
+    """Whether an export is its file's own, or of a C API that files are built to pass on."""
+    library = library_of(name)
+    return not library or matches(library.c_api, name)
+
+
+def _mentioned_in_its_package(file: Binary) -> set[str]:
+    """One module opens a library and others use its handle, so all of them are searched."""
+    texts = _python_beside(file)
     if not any(map(calls_the_loader, texts)):
-        return frozenset()
-    return frozenset(_ATTRIBUTE_OR_STRING.findall(b"\n".join(texts).decode(errors="replace")))
+        return set()
+    return set(_ATTRIBUTE_OR_STRING.findall(b"\n".join(texts).decode(errors="replace")))
 
 
-def _texts(source: Input, package: str) -> list[bytes]:
+def _python_beside(file: Binary) -> list[bytes]:
+    source, package = file.source, top_of(file.location)
     if source.import_root and not source.sources:  # a recorded run has read no Python
         paths = (source.import_root / package).rglob("*.py")
         return [read_source(path) for path in paths if path.is_file()]

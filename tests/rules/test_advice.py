@@ -189,3 +189,15 @@ def test_hiding_keeps_what_another_module_calls_through_a_handle(site, tmp_path,
         site.install(*(tmp_path / "fixed").iterdir())
     assert site.python("import base, app.use").returncode == 0
     assert not audit(site.wheels()).fails()
+
+
+def test_a_word_elsewhere_does_not_keep_a_captured_function_exported(site):
+    source = "int deflateEnd(void *stream) { return 0; }"
+    flags = ["-Wl,--no-as-needed", "-lz"]
+    site.module("p/_m.so", source, *flags, compiler="gcc")
+    site.package("p", "import ctypes\nctypes.CDLL(None)\nfrom . import _m")
+    site.write("p/names.py", "NAMES = ['deflateEnd']")
+    fix = only(audit([site.root]), "captured-library").fix
+    site.module("p/_m.so", source, *flags, *flags_in(site, fix), compiler="gcc")
+    trace = site.python("import p", LD_DEBUG="bindings").stderr
+    assert not re.search(r"libz\S+ \[0\] to \S+_m.so", trace)

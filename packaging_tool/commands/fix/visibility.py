@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from packaging_tool.analysis.clash import Clash
-from packaging_tool.analysis.lookups import names_asked_for
+from packaging_tool.analysis.lookups import looked_up_by_name, may_be_its_api
 from packaging_tool.base.wording import count
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
-from packaging_tool.known.catalogue import Library, libraries, library_of, matches
+from packaging_tool.known.catalogue import Library, libraries, library_of
 from packaging_tool.known.system import is_interposed_by_design, system_library
-from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.plugins import interfaces_of
 from packaging_tool.model.scenarios.view import Scenarios
 
@@ -70,7 +69,7 @@ def change_against(
     names |= common(exports, {name for clash in clashes for name in clash.names})
     names -= {*file.entry_points, *file.symbols.copied, *file.elf.defined_versions}
     names -= {interface.entry for interface in interfaces_of(file)}
-    needed = _imported_by_others(scenarios, file) | _looked_up_by_name(scenarios, file, names)
+    needed = _imported_by_others(scenarios, file) | _own_c_api(scenarios, file, names)
     hidden, protected = frozenset(names - needed), frozenset(names & needed)
     return VisibilityChange(file, hidden, protected, frozenset(family), scenarios.binder.musl)
 
@@ -101,10 +100,9 @@ def _imported_by_others(scenarios: Scenarios, file: Binary) -> set[str]:
     return needed
 
 
-def _looked_up_by_name(scenarios: Scenarios, file: Binary, names: set[str]) -> set[str]:
+def _own_c_api(scenarios: Scenarios, file: Binary, names: set[str]) -> set[str]:
     """The file's own C API, which ctypes or `dlsym` may ask for."""
     plain = {n for n in names if not n.startswith("_Z") and not file.symbols.definition(n).is_data}
     if not file.entry_points:
-        return {n for n in plain if not (known := library_of(n)) or matches(known.c_api, n)}
-    asked_for = names_asked_for(file.source, top_of(file.location))
-    return plain & (scenarios.plan.loader_words | asked_for)
+        return set(filter(may_be_its_api, plain))
+    return plain & looked_up_by_name(scenarios.plan, file)
