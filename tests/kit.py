@@ -13,11 +13,14 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
+from elftools.elf.elffile import ELFFile
+
 ROOT = Path(__file__).parents[1]
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 PYTHON_TAG = f"cp{sys.version_info.major}{sys.version_info.minor}"
 TAG = f"{PYTHON_TAG}-{PYTHON_TAG}-linux_{os.uname().machine}"
 GLOBAL = "import os, sys\nsys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL)\n"
+RESTORE = "sys.setdlopenflags(os.RTLD_NOW)\n"
 _BINDING = re.compile(r"binding file (\S+) \[0\] to (\S+) \[0\]: \w+ symbol `([^']+)'")
 _MODULE = """
 #include <Python.h>
@@ -115,6 +118,15 @@ def pack(path, files, compression=zipfile.ZIP_DEFLATED):
     return path
 
 
+def make_symbolic(path):
+    """Sets DF_SYMBOLIC in a file that has DT_FLAGS. `-Bsymbolic` also drops the relocations."""
+    with path.open("rb+") as file:
+        dynamic = ELFFile(file).get_section_by_name(".dynamic")
+        index = [tag["d_tag"] for tag in dynamic.iter_tags()].index("DT_FLAGS")
+        file.seek(dynamic["sh_offset"] + index * dynamic["sh_entsize"] + 8)
+        file.write(b"\2")
+
+
 def digest(data):
     return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
@@ -137,7 +149,7 @@ class Site:
         return self / name
 
     def object(self, source, *flags, compiler="g++"):
-        flags = [flag for flag in map(str, flags) if re.match(r"-[IDOfg]|--target", flag)]
+        flags = [flag for flag in map(str, flags) if re.match(r"-[IDOfgm]|--target", flag)]
         key = hashlib.sha256(repr((source, flags, compiler)).encode()).hexdigest()
         path = self.cache / f"{key}.o"
         if not path.exists():
@@ -178,6 +190,15 @@ class Site:
 
     def package(self, name, code=""):
         self.write(f"{name}/__init__.py", code)
+
+    def importing(self, package, module="_m", is_global=False):
+        """A package that imports its extension module, and leaves the flags as they were."""
+        code = f"from . import {module}\n"
+        self.package(package, GLOBAL + code + RESTORE if is_global else code)
+
+    def unreachable(self, *names):
+        """Linker flags that name these libraries, and give no path to them."""
+        return ["-Wl,--no-as-needed", *(self / name for name in names)]
 
     def wheel(self, package, version="1.0", tag=TAG):
         paths = sorted(path for path in (self / package).rglob("*") if path.is_file())

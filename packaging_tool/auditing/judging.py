@@ -14,6 +14,7 @@ from packaging_tool.base.tracing import span
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import Binary
 from packaging_tool.model.loader.binding import Binder
+from packaging_tool.model.loader.objects import Refusal
 from packaging_tool.model.python.events import Reason
 from packaging_tool.model.python.plan import plans
 from packaging_tool.model.python.source.modules import top_of
@@ -22,7 +23,7 @@ from packaging_tool.model.scenarios.scenario import Action, Scenario
 from packaging_tool.model.scenarios.simulator import ALL_IMPORTS, Following, Simulator
 from packaging_tool.model.scenarios.stated import stated
 from packaging_tool.model.scenarios.view import Scenarios
-from packaging_tool.rules import RULES
+from packaging_tool.rules import RULES, undefined_symbol
 
 from .engine import Verdict, reduced, run_rules
 
@@ -127,7 +128,10 @@ def judge(
         # An order that fails may be one that the unparsed imports rule out.
         packages = frozenset(top for verdict in doubted for top in _packages(verdict))
         packages |= _lenders(doubted, context)
-        simulator = simulator.following(Following(packages, _awaited(doubted)))
+        followed = packages
+        if any(map(_providers, doubted)):  # any package's import may make those global
+            followed |= set(map(top_of, simulator.plan.index.top_level))
+        simulator = simulator.following(Following(followed, _awaited(doubted)))
         closer = Context(inferred(simulator, packages), knowledge, only_loaded=True)
         suspected = {rule for rule, _ in doubted}
         again = run_rules(closer, filter(suspected.__contains__, RULES))
@@ -168,7 +172,16 @@ def _awaited(verdicts: list[Verdict]) -> dict[Binary, bool]:
 
 
 def _lenders(verdicts: list[Verdict], context: Context) -> set[str]:
-    """The packages whose import may load a library that another file cannot find by itself."""
+    """The packages whose import may load a library or a symbol that another file lacks."""
     names = (name for _, clash in verdicts if clash.failure for name in clash.failure.names)
-    files = (file for name in names for file in context.namesakes.get(name, ()))
+    files = [file for name in names for file in context.namesakes.get(name, ())]
+    files += (file for verdict in verdicts for file in _providers(verdict))
     return {top_of(file.location).partition(".")[0] for file in files}
+
+
+def _providers(verdict: Verdict) -> Sequence[Binary]:
+    """The inputs that define a symbol for want of which a load fails."""
+    failure = verdict.clash.failure
+    if verdict.rule is undefined_symbol.RULE and failure and failure.refusal is Refusal.SYMBOL:
+        return failure.others
+    return ()

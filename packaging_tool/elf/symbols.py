@@ -246,6 +246,7 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
             several_versions.setdefault(name, []).append(index)
             if is_used[index] and isinstance(interposable, dict):
                 interposable[name] = index
+    copied = frozenset(rows.names(list(relocations.copied()) if program else ()))
     return Symbols(
         rows,
         exports,
@@ -255,14 +256,14 @@ def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program:
         protected=rows.named(exported & mask(rows.other, _IS_PROTECTED)),
         hidden=rows.named(exported & hidden),
         made_local=rows.named(hidden & ~exported),
-        copied=frozenset(rows.names(list(relocations.copied()) if program else ())),
+        copied=copied,
         stubs=frozenset(n for n in (undefined if program else ()) if rows(undefined[n], n).address),
         only_called=frozenset(
             n for n, at in undefined.items() if is_used[at] > is_address_taken[at]
         ),
         static_tls=frozenset(rows.names(list(relocations.in_static_tls()))),
         optional_static_tls=frozenset(rows.names(list(relocations.through_tls_descriptors()))),
-        versioned="DT_VERDEF" in dynamic,
+        versioned="DT_VERDEF" in dynamic or bool(copied),  # a copy has its original's version
         other_versions=several_versions,
         versions_at=rows.versions_at,
     )

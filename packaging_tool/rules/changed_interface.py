@@ -61,11 +61,24 @@ def _is_linked_by_name(file: Binary) -> bool:
 def _lost(old: Binary, new: Binary) -> list[str]:
     providers = _with_dependencies(new)
     candidates = (name for name in old.symbols.exports if name not in old.symbols.hidden)
-    return sorted(
-        name
-        for name in candidates
-        if not any(name in file.symbols.exports for file in providers) and _is_api(old, new, name)
-    )
+    gone = (name for name in candidates if not _is_kept(old, providers, name))
+    return sorted(name for name in gone if _is_api(old, new, name))
+
+
+def _is_kept(old: Binary, providers: list[Binary], name: str) -> bool:
+    """Whether a reference that was linked against `old` still finds the name, in its version."""
+    offered = {version for file in providers for version in _versions_of(file, name)}
+    if not offered:
+        return False
+    return "" in offered or _versions_of(old, name) - {""} <= offered
+
+
+def _versions_of(file: Binary, name: str) -> set[str]:
+    symbols = file.symbols
+    if name not in symbols.exports:
+        return set()
+    indexes = [symbols.exports[name], *symbols.other_versions.get(name, ())]
+    return {version for version, _ in symbols.versions(indexes)}
 
 
 def _with_dependencies(file: Binary) -> list[Binary]:

@@ -12,7 +12,7 @@ from packaging_tool.base.file_names import without_hashes
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import some
 from packaging_tool.inputs.model import Binary
-from packaging_tool.known.system import LEND_NO_LIBRARIES
+from packaging_tool.known.system import LEND_NO_LIBRARIES, is_system_library
 from packaging_tool.model.loader.objects import Refusal
 from packaging_tool.model.loader.refusals import NOT_FOUND
 from packaging_tool.model.scenarios.failures import copies_of
@@ -60,6 +60,8 @@ def _severity_with_a_copy(
             if scenario.program.location.startswith("../../../bin/")
             else Severity.NOTE
         )
+    if "/" in name:  # a path, so no copy elsewhere can be meant
+        name = holder.file_name
     is_the_same = name in (holder.file_name, holder.elf.soname)
     if is_reached(context, scenario):
         # Without that very name, the machine's own copy of the library may be meant.
@@ -111,13 +113,17 @@ def _never_bundled(
     context: Context, scenario: Scenario, refused: Refused
 ) -> tuple[Severity, str, str]:
     file, environment = refused.failure.file, context.scenarios.environment
+    is_needed = is_reached(context, scenario)
+    if file.elf.skips_default_folders and is_system_library(refused.failure.names[0]):
+        why = f"{file} forbids a search of the system's folders"
+        fix = f"link {file} without `-z nodefaultlib`"
+        return Severity.ERROR if is_needed else Severity.WARNING, why, fix
     absent = environment.absent_dependencies(file.distribution)
     lenders = [name for name in absent if name not in LEND_NO_LIBRARIES]
     if lenders and not context.scenarios.is_recorded:
         why = f"It is not among the inputs; the dependency {some(lenders)} may bring it"
         return Severity.NOTE, why, "audit it beside its dependencies, with `--with-dependencies`"
     bundle = "bundle it, as `auditwheel repair` does, or depend on a wheel that has it"
-    is_needed = is_reached(context, scenario)
     lent = context.namesakes.get(refused.failure.names[0])
     if lent and not context.scenarios.is_recorded:
         why = f"{lent[0]} would serve, if it were loaded first"

@@ -28,10 +28,14 @@ def check(context: Context) -> Iterator[Clash]:
 
 
 def _is_imported_too_early(context: Context, scenario: Scenario, refused: Refused) -> bool:
-    """The user may be meant to import it only after the code that makes its provider global."""
-    if refused.site or not scenario.python or context.scenarios.is_fixed:
+    """The user may be meant to import it only after the code that makes its provider global.
+
+    Until its package's imports are followed, it is not known whether they come in that order.
+    """
+    scenarios = context.scenarios
+    if refused.site or not scenario.python or scenarios.is_fixed or not scenarios.follows_imports:
         return False
-    ways = (way for holder in refused.failure.others for way in context.scenarios.exposing(holder))
+    ways = (way for holder in refused.failure.others for way in scenarios.exposing(holder))
     return any(way.python for way in ways)
 
 

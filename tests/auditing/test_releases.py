@@ -78,3 +78,46 @@ def test_both_releases_may_be_given_by_name(index):
         return audit(packages=["alpha", "beta==4"], against_packages=[last], index=index.options())
 
     assert (since("beta==3").fails(), since("beta==2").fails()) == (False, True)
+
+
+def lost_between(tmp_path, build_old, build_new):
+    old, new = Site(tmp_path / "old/site"), Site(tmp_path / "new/site")
+    build_old(old)
+    build_new(new)
+    report = audit(new.wheels(), against=old.wheels())
+    return [name for f in report.findings if f.rule == "changed-interface" for name in f.names]
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "flags", "lost"),
+    [
+        ("libcore.so", "void dropped() {}", [], ["_Z7droppedv"]),
+        ("libcore.so", 'extern "C" __attribute__((weak)) void dropped() {}', [], ["dropped"]),
+        ("libLLVM.so", "namespace llvm { void dropped() {} }", [], ["_ZN4llvm7droppedEv"]),
+        ("libcore.so", "", ["-Wl,--defsym,_edata=0,--export-dynamic-symbol,_edata"], []),
+    ],
+)
+def test_which_exports_are_api(tmp_path, name, source, flags, lost):
+    def old(site):
+        site.library(f"p/{name}", source, *flags)
+
+    assert lost_between(tmp_path, old, lambda site: site.library(f"p/{name}")) == lost
+
+
+def test_a_module_has_no_interface_to_link_against(tmp_path):
+    def old(site):
+        site.module("p/_m.so", "void dropped() {}")
+
+    assert lost_between(tmp_path, old, lambda site: site.module("p/_m.so")) == []
+
+
+@pytest.mark.parametrize(("script", "breaks"), [("V2 { *; };", True), ("V1 { *; };", False)])
+def test_an_export_that_moves_to_another_version_is_lost(tmp_path, site, script, breaks):
+    def release(script):
+        return lambda site: site.library("p/libcore.so", "void f() {}", site.script(script))
+
+    release("V1 { *; };")(site)
+    site.module("m.so", "void f(); void (*kept)() = f;", needs=["p/libcore.so"])
+    release(script)(site)
+    assert bool(site.python("import m").returncode) == breaks
+    assert lost_between(tmp_path, release("V1 { *; };"), release(script)) == ["_Z1fv"] * breaks

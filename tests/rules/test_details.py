@@ -7,10 +7,9 @@ from packaging_tool.auditing.judging import simulators
 from packaging_tool.inputs.environments import environments
 from packaging_tool.inputs.reader import open_inputs
 from packaging_tool.model.scenarios.inferred import inferred
-from tests.kit import GLOBAL, OPTION, only, predicted_bindings, static_llvm, verdicts
+from tests.kit import GLOBAL, OPTION, RESTORE, only, predicted_bindings, static_llvm, verdicts
 
 TABLE = "int table[%d] = {1}; int first(void) { return table[0]; }"
-RESTORE = "sys.setdlopenflags(os.RTLD_NOW)\n"
 
 
 def after_a_global(site):

@@ -4,6 +4,7 @@ import os
 import struct
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from packaging_tool import audit
 from tests.kit import PYTHON_TAG, Site, only, tool, verdicts
@@ -168,3 +169,77 @@ def test_a_programs_own_libraries_always_get_static_tls(site):
     site.library("libdep.so", TLS % 65536)
     assert site.execute(site.program("tool", needs=["libdep.so"])).returncode == 0
     assert not verdicts(audit([site.root]))
+
+
+def not_for_dlopen(site, is_broken):
+    site.module("p/_m.so", "", "-Wl,-z,nodlopen")
+
+
+def misaligned(site, is_broken):
+    module = site.module("p/_m.so")
+    with module.open("rb+") as file:
+        elf = ELFFile(file)
+        code = next(n for n, part in enumerate(elf.iter_segments()) if part["p_flags"] & 1)
+        address = elf.get_segment(code)["p_vaddr"]
+        file.seek(elf["e_phoff"] + code * elf["e_phentsize"] + 16)
+        file.write(struct.pack("<Q", address + 8))
+
+
+def cut_in_the_middle(site, is_broken):
+    os.truncate(site.module("p/_m.so"), 5000)
+
+
+@pytest.mark.parametrize(
+    ("make", "rule", "advice"),
+    [
+        (cut_in_the_middle, "unloadable-file", "build or download it again"),
+        (link_as_text, "unloadable-file", "ship the library itself under this name"),
+        (another_machine, "unloadable-file", "build it for the machine"),
+        (misaligned, "unloadable-file", "strip it before `patchelf`"),
+        (not_for_dlopen, "unloadable-file", "link it as an ordinary library"),
+        (renamed_module, "missing-entry-point", "give the module in the source the file's name"),
+        (hidden_entry_point, "missing-entry-point", "define PyInit__m with"),
+    ],
+)
+def test_the_advice_fits_the_cause(site, make, rule, advice):
+    make(site, is_broken=True)
+    site.importing("p")
+    assert site.python("import p").returncode
+    assert only(audit([site.wheel("p")]), rule).fix.startswith(advice)
+
+
+@pytest.mark.parametrize(("name", "severity"), [("libx.so", "error"), ("sample.bin", "warning")])
+def test_a_damaged_file_that_nothing_loads(site, name, severity):
+    os.truncate(site.library(f"p/{name}"), 5000)
+    assert site.python(f"import ctypes; ctypes.CDLL('p/{name}')").returncode
+    assert verdicts(audit(site.wheels())) == {("unloadable-file", severity)}
+
+
+@pytest.mark.parametrize(
+    ("make", "severity"), [(another_machine, "note"), (not_for_dlopen, "warning")]
+)
+def test_a_condition_may_choose_among_machines(site, make, severity):
+    make(site, is_broken=True)
+    (site / "p/_m.so").rename(site / "p/libx.so")
+    load = "ctypes.CDLL(__path__[0] + '/libx.so')"
+    site.package("p", f"import ctypes, os\nif os.getloadavg()[0] < 0:\n    {load}")
+    assert site.python("import p").returncode == 0
+    assert only(audit(site.wheels()), "unloadable-file").severity == severity
+
+
+@pytest.mark.parametrize("has_header", [True, False])
+def test_a_folders_executable_stack_is_judged_by_this_machines_loader(site, has_header):
+    module = site.module("p/_m.so", "", "-Wl,-z,execstack")
+    if not has_header:
+        kind = struct.pack("<I", 0x6474E551)  # PT_GNU_STACK
+        module.write_bytes(module.read_bytes().replace(kind, bytes(4), 1))
+    site.importing("p")
+    finding = only(audit([site.root]), "executable-stack")
+    assert finding.severity == ("error" if site.python("import p").returncode else "warning")
+    assert ("has no" in finding.evidence["p/_m.so"]) != has_header
+
+
+def test_a_program_may_have_an_executable_stack(site):
+    site.library("p/libdep.so", "", "-Wl,-z,execstack")
+    assert site.execute(site.program("p/tool", needs=["p/libdep.so"])).returncode == 0
+    assert not verdicts(audit(site.wheels()))

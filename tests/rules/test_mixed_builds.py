@@ -1,9 +1,7 @@
 import pytest
 
 from packaging_tool import audit
-from tests.kit import GLOBAL, SCRIPTS, only, succeed, verdicts
-
-RESTORE = "sys.setdlopenflags(os.RTLD_NOW)\n"
+from tests.kit import GLOBAL, RESTORE, SCRIPTS, only, succeed, verdicts
 
 
 def neighbours(site, left_is_global=False):

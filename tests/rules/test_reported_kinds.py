@@ -5,6 +5,7 @@ import pytest
 from packaging_tool import audit
 from tests.kit import (
     GLOBAL,
+    RESTORE,
     llvm_config,
     llvm_headers,
     only,
@@ -14,7 +15,6 @@ from tests.kit import (
     verdicts,
 )
 
-RESTORE = "sys.setdlopenflags(os.RTLD_NOW)\n"
 LEVELS = """
 #include "llvm/Support/CommandLine.h"
 enum Level { Low, High };

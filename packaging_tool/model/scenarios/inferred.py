@@ -33,6 +33,7 @@ def inferred(
     explorer.import_under_leaked_flags(entries)
     explorer.load_after_global_loads(every_overlap)
     explorer.fill_static_tls()
+    explorer.use_tls_before_it_is_static()
     return explorer.view()
 
 
@@ -206,3 +207,14 @@ class _Explorer:
         for file in sorted(sizes, key=lambda file: (bool(file.symbols.static_tls), -sizes[file])):
             if file not in scenario.process.objects and alone.loading(file):
                 scenario = self._follow(scenario, alone.loading(file)[0].actions)
+
+    def use_tls_before_it_is_static(self) -> None:
+        """A file's TLS cannot be moved to the static block once the file has used it."""
+        alone = self.view()
+        for scenario in alone.all:
+            taken = scenario.process.static_tls.taken
+            for owner in (loaded.file for loaded in scenario.fresh if loaded.file in taken):
+                routes = (route for route in alone.loading(owner) if route.python)
+                before = next((r for r in routes if owner not in r.process.static_tls.taken), None)
+                if before and scenario.python:
+                    self._follow(before, scenario.actions)

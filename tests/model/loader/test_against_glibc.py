@@ -1,11 +1,12 @@
 import os
 import random
+import shutil
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from packaging_tool import audit
-from tests.kit import predicted_bindings
+from tests.kit import make_symbolic, predicted_bindings
 
 MODES = {"local": 0, "global": os.RTLD_GLOBAL, "deepbind": os.RTLD_DEEPBIND}
 DEFINITIONS = [
@@ -134,3 +135,81 @@ def test_the_library_path_comes_between_rpath_and_runpath(site, monkeypatch, tag
     assert ("undefined symbol" in real.stderr) == variable_wins
     monkeypatch.setenv("LD_LIBRARY_PATH", str(site / "elsewhere"))
     assert audit([site / "p"]).fails() == variable_wins
+
+
+def test_a_long_global_scope_with_a_programs_stub(site):
+    names = [f"lib{n}.so" for n in range(210)]
+    filler = site.link("filler.so", [site.object("")], "-shared")
+    for name in names:
+        shutil.copy(filler, site / name)
+    filler.unlink()
+    site.library("libdep.so", "int f() { return 0; } void *own() { return (void *)f; }")
+    main = "int f(); void *own(); int main() { return own() != f; }"
+    flags = ["-fno-pic", "-no-pie", "-Wl,--no-as-needed", f"-L{site.root}"]
+    program = site.program("tool", main, *flags, *(f"-l:{n}" for n in names), needs=["libdep.so"])
+    real = site.real_bindings(command=[program])
+    assert ("libdep.so", "_Z1fv", "tool") in real
+    assert predicted_bindings(site.root, "--load=tool") == real
+
+
+def test_a_file_that_is_marked_symbolic_is_searched_first(site):
+    source = "int value; int *get_%s() { return &value; }"
+    site.library("libfirst.so", source % "first")
+    marked = site.library("libmarked.so", source % "marked", "-Wl,-z,origin")
+    assert assert_same(site, [("libfirst.so", "global"), ("libmarked.so", "local")])
+    make_symbolic(marked)
+    assert not assert_same(site, [("libfirst.so", "global"), ("libmarked.so", "local")])
+
+
+def test_an_old_version_of_a_programs_variable_is_told_from_the_default(site):
+    site.library("libv1.so", "int data = 1;", site.script("V1 { *; };"), compiler="gcc")
+    user = "int data = 2; int *get(void) { return &data; }"
+    site.library("libv2.so", user, site.script("V2 { *; };"), compiler="gcc")
+    main = "extern int data; int main() { return data - 1; }"
+    options = {"needs": ["libv1.so", "libv2.so"], "compiler": "gcc"}
+    program = site.program("main", main, "-fno-pic", "-no-pie", **options)
+    real = site.real_bindings(command=[program])
+    assert real == {("main", "data", "libv1.so")}
+    assert predicted_bindings(site.root, "--load=main") == real
+
+
+def test_versions_of_one_family_are_still_two_versions(site):
+    site.library("libother.so", "int f() { return 1; }", site.script("V_1 { *; };"))
+    site.library("libown.so", "int f() { return 2; }", site.script("V_2 { *; };"))
+    site.library("libuser.so", "int f(); int x = f();", needs=["libown.so"])
+    real = assert_same(site, [("libother.so", "global"), ("libuser.so", "local")])
+    assert real == {("libuser.so", "_Z1fv", "libown.so")}
+
+
+def test_libraries_may_need_each_other(site):
+    site.library("liba.so", "int a;")
+    site.library("libb.so", "extern int a; int b, *p = &a;", needs=["liba.so"])
+    site.library("liba.so", "extern int b; int a, *q = &b;", needs=["libb.so"])
+    assert len(assert_same(site, [("liba.so", "local")])) == 2
+
+
+def test_a_failed_load_leaves_no_name_behind_and_takes_none_away(site):
+    for folder in "abc":
+        site.library(f"p/{folder}/libdep.so", "int value;")
+        site.library(f"p/{folder}/libkept.so", "int kept;")
+    uses = "extern int value, kept; int *p[] = {&value, &kept};"
+    site.module("p/_a.so", needs=["p/a/libkept.so"])
+    absent = "void absent(); void (*f)() = absent;"
+    site.module("p/_b.so", absent, needs=["p/b/libdep.so"])
+    site.module("p/_c.so", uses, needs=["p/c/libdep.so", "p/c/libkept.so"])
+    code = "from . import _a\ntry: from . import _b\nexcept ImportError: pass\nfrom . import _c"
+    site.package("p", code)
+    real = site.real_bindings("import p")
+    assert {target for _, _, target in real} == {"p/c/libdep.so", "p/a/libkept.so"}
+    assert predicted_bindings(site.root, "--import=p") == real
+
+
+def test_a_failed_load_keeps_the_unique_objects_of_others(site):
+    site.module("p/_a.so", "inline int kept; int *in_a = &kept;")
+    site.module("p/_b.so", "void absent(); void (*f)() = absent;")
+    site.module("p/_c.so", "inline int kept; int *in_c = &kept;")
+    code = "from . import _a\ntry: from . import _b\nexcept ImportError: pass\nfrom . import _c"
+    site.package("p", code)
+    real = site.real_bindings("import p")
+    assert real == {("p/_c.so", "kept", "p/_a.so")}
+    assert predicted_bindings(site.root, "--import=p") == real

@@ -5,14 +5,15 @@ import random
 import pytest
 
 from packaging_tool import Load, audit
-from tests.kit import predicted_bindings, verdicts
+from tests.kit import make_symbolic, predicted_bindings, verdicts
 
 HOST = """
 #include <dlfcn.h>
 #include <stdio.h>
 int main(int count, char **words) {
   for (int i = 1; i < count; i += 2)
-    if (!dlopen(words[i], RTLD_NOW | (words[i + 1][0] == 'g' ? RTLD_GLOBAL : 0))) return 1;
+    if (!dlopen(words[i], words[i + 1][0] == 'g' ? RTLD_NOW | RTLD_GLOBAL
+                          : words[i + 1][0] == 'd' ? RTLD_NOW | 8 : RTLD_NOW)) return 1;
 }
 """
 REPORT = """
@@ -111,3 +112,55 @@ def test_a_runpath_is_inherited_and_a_version_is_ignored(site):
     )
     deep("V2")
     assert not refused(site, "p/libx.so")
+
+
+@pytest.mark.parametrize("mode", ["deepbind", "local"])
+def test_no_flag_puts_a_file_before_the_global_scope(site, mode):
+    reporter(site, "pkg/lib1.so", True)
+    reporter(site, "pkg/lib2.so", True, "-Wl,-z,origin")
+    if mode == "local":
+        make_symbolic(site / "pkg/lib2.so")
+    real = load(site, [("pkg/lib1.so", "global"), ("pkg/lib2.so", mode)])
+    assert real == {("pkg/lib2.so", "owner", "pkg/lib1.so")}
+    steps = "--load=pkg/lib1.so:global", f"--load=pkg/lib2.so:{mode}"
+    assert predicted_bindings(site.wheel("pkg", tag=MUSL), *steps) == real
+
+
+def test_a_library_that_was_opened_by_its_path_does_not_answer_to_its_soname(site):
+    for folder in "ab":
+        reporter(site, f"pkg/{folder}/libdep.so", True)
+    reporter(site, "pkg/libuser.so", False, needs=["pkg/b/libdep.so"])
+    real = load(site, [("pkg/a/libdep.so", "local"), ("pkg/libuser.so", "local")])
+    assert real == {("pkg/libuser.so", "owner", "pkg/b/libdep.so")}
+    steps = "--load=pkg/a/libdep.so", "--load=pkg/libuser.so"
+    assert predicted_bindings(site.wheel("pkg", tag=MUSL), *steps) == real
+
+
+@pytest.mark.parametrize("preferred", ["pkg/glibc-hwcaps/x86-64-v2/libdep.so", "pkg/libfast.so"])
+def test_builds_for_better_cpus_and_filters_are_ignored(site, preferred):
+    reporter(site, preferred, True)
+    reporter(site, "pkg/libdep.so", True, "-Wl,--auxiliary,libfast.so", "-Wl,-rpath,$ORIGIN")
+    reporter(site, "pkg/libuser.so", False, needs=["pkg/libdep.so"])
+    real = load(site, [("pkg/libuser.so", "local")])
+    assert real == {("pkg/libuser.so", "owner", "pkg/libdep.so")}
+    assert predicted_bindings(site.wheel("pkg", tag=MUSL), "--load=pkg/libuser.so") == real
+
+
+def test_only_origin_is_expanded(site):
+    library = site.library("p/lib/libdep.so", compiler="musl-gcc")
+    flags = ["-Wl,--no-as-needed", library, "-Wl,-rpath,$ORIGIN/$LIB"]
+    site.library("p/libx.so", "", *flags, compiler="musl-gcc")
+    assert refused(site, "p/libx.so")
+
+
+def test_the_library_path_comes_before_an_rpath(site, monkeypatch):
+    for folder in "ab":
+        reporter(site, f"{folder}/libdep.so", True)
+    reporter(site, "libuser.so", False, "-Wl,--disable-new-dtags", needs=["a/libdep.so"])
+    host = site.program("../host", HOST, compiler="musl-gcc")
+    real = site.execute(host, site / "libuser.so", "local", LD_LIBRARY_PATH=str(site / "b"))
+    assert "libuser.so b/libdep.so" in real.stdout
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(site / "b"))
+    assert predicted_bindings(site.root, "--load=libuser.so") == {
+        ("libuser.so", "owner", "b/libdep.so")
+    }

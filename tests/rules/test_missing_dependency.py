@@ -1,0 +1,151 @@
+"""Why a library is not found, how much that matters, and what mends it."""
+
+import re
+import struct
+
+import pytest
+
+from packaging_tool import Load, audit
+from tests.index import with_requirements
+from tests.kit import SCRIPTS, TAG, only, pack, succeed, verdicts
+
+
+def refused(site, code="import p", inputs=None):
+    assert "cannot open shared object file" in site.python(code).stderr
+    return only(audit(inputs or [site.wheel("p")]), "missing-dependency")
+
+
+def needing(site, library, *flags, module="p/_m.so"):
+    site.library(library)
+    site.module(module, "", *site.unreachable(library), *flags)
+    site.importing("p")
+
+
+@pytest.mark.parametrize("tags", ["enable", "disable"])
+@pytest.mark.parametrize(
+    ("path", "why"),
+    [
+        ("", "but p/_m.so has no search path"),
+        ("/build/lib", "the search path is the build machine's: /build/lib"),
+        ("$ORIGIN/libs", "which is not on the search path $ORIGIN/libs"),
+    ],
+)
+def test_a_search_path_that_misses_the_library(site, path, why, tags):
+    flags = [f"-Wl,--{tags}-new-dtags,-rpath,{path}"] if path else []
+    needing(site, "p/lib/libdep.so", *flags)
+    finding = refused(site)
+    assert (finding.severity, finding.message.endswith(why)) == ("error", True)
+    assert finding.message.startswith("`import p` fails:")
+    assert finding.evidence["p/_m.so"] == "needs libdep.so"
+    needing(site, "p/lib/libdep.so", re.search(r"`(-Wl\S+)`", finding.fix)[1].replace("'", ""))
+    assert site.python("import p").returncode == 0
+
+
+@pytest.mark.parametrize(("deep", "is_the_cause"), [("p/lib", True), ("p/other", False)])
+def test_a_runpath_that_is_not_inherited(site, deep, is_the_cause):
+    site.library(f"{deep}/libdeep.so")
+    site.library("p/lib/libmiddle.so", "", *site.unreachable(f"{deep}/libdeep.so"))
+    site.module("p/_m.so", "", "-Wl,--enable-new-dtags", needs=["p/lib/libmiddle.so"])
+    site.importing("p")
+    assert ("a RUNPATH is not inherited" in refused(site).message) == is_the_cause
+
+
+@pytest.mark.parametrize(
+    ("file", "soname", "severity"),
+    [
+        ("libdep.so.1.2", "libdep.so.1", "error"),
+        ("libdep-0123abcd.so.1", "libdep-0123abcd.so.1", "error"),
+        ("libdep.so.2", "libdep.so.2", "warning"),
+    ],
+)
+def test_a_copy_under_another_name(site, file, soname, severity):
+    needing(site, "p/libdep.so.1", "-Wl,-rpath,$ORIGIN")
+    renamed = (site / "p/libdep.so.1").rename(site / f"p/{file}")
+    succeed(SCRIPTS / "patchelf", "--set-soname", soname, renamed)
+    finding = refused(site)
+    assert (finding.severity, f"There is only p/{file}" in finding.message) == (severity, True)
+    assert refused(site, inputs=[site.root]).severity == "error"
+
+
+def test_a_copy_for_another_machine(site):
+    needing(site, "p/libdep.so", "-Wl,-rpath,$ORIGIN")
+    data = bytearray((site / "p/libdep.so").read_bytes())
+    struct.pack_into("<H", data, 18, 21)  # e_machine: PowerPC 64
+    (site / "p/libdep.so").write_bytes(data)
+    assert refused(site).fix == "ship a build of libdep.so for this machine"
+
+
+@pytest.mark.parametrize(
+    ("place", "why"), [("p/lib/libdep.so", "It is at p/lib/libdep.so"), ("", "It is neither in")]
+)
+def test_a_path_that_python_opens(site, place, why):
+    site.library(place or "p/libother.so")
+    site.package("p", "import ctypes\nctypes.CDLL(__path__[0] + '/libdep.so')")
+    finding = refused(site)
+    assert why in finding.message
+    assert "is opened at p/__init__.py:2" in finding.evidence.values()
+    assert (finding.fix == "correct the path that it is opened by") == bool(place)
+
+
+@pytest.mark.parametrize(("is_loaded", "severity"), [(False, "warning"), (True, "note")])
+def test_an_inner_module_may_rely_on_what_another_has_loaded(site, is_loaded, severity):
+    needing(site, "p/lib/libdep.so", module="p/_inner.so")
+    site.module("p/_other.so", needs=["p/lib/libdep.so"] * is_loaded)
+    site.package("p")
+    assert refused(site, "import p._inner").severity == severity
+    assert (site.python("import p._other, p._inner").returncode == 0) == is_loaded
+
+
+@pytest.mark.parametrize(
+    ("requires", "is_imported", "severity", "words"),
+    [
+        ([], True, "warning", "fails: libdep.so"),
+        ([], False, "note", "It is neither in the wheel"),
+        (["helper"], True, "note", "may fail: libdep.so"),
+        (["numpy"], True, "warning", "It is neither in the wheel"),
+    ],
+)
+def test_a_library_that_was_never_bundled(site, requires, is_imported, severity, words):
+    needing(site, "../outside/libdep.so")
+    site.package("p", "from . import _m" * is_imported)
+    wheel = with_requirements(site.wheel("p"), requires)
+    finding = refused(site, "import p._m", [wheel])
+    assert (finding.severity, words in finding.message) == (severity, True)
+    assert ("--with-dependencies" in finding.fix) == (requires == ["helper"])
+
+
+@pytest.mark.parametrize(("is_imported", "severity"), [(True, "warning"), (False, "note")])
+def test_a_library_that_another_wheel_would_lend(site, is_imported, severity):
+    needing(site, "lender/libdep.so")
+    site.package("p", "from . import _m" * is_imported)
+    site.module("lender/_m.so", needs=["lender/libdep.so"])
+    site.importing("lender")
+    finding = refused(site, "import p._m", site.wheels())
+    assert (finding.severity, finding.fix) == (severity, "import its package first")
+    assert site.python("import lender, p._m").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("is_installed", "is_imported", "severity"),
+    [(True, True, "error"), (False, True, "warning"), (True, False, "note")],
+)
+def test_an_environment_is_judged_on_this_machine(site, is_installed, is_imported, severity):
+    needing(site, "../outside/libdep.so")
+    site.package("p", "from . import _m" * is_imported)
+    if is_installed:
+        site.install(site.wheel("p"))
+    finding = refused(site, "import p._m", [site.root])
+    assert (finding.severity, "fails: " in finding.message) == (severity, True)
+    assert "not on this machine's search path" in finding.message
+    assert audit([site.root], sequence=[Load("p/_m.so")]).fails()
+
+
+@pytest.mark.parametrize(("place", "fails"), [("p-1.data/scripts/tool", True), ("p/tool", False)])
+def test_a_program_that_is_no_command_may_have_a_launcher(site, tmp_path, place, fails):
+    library = site.library("p/lib/libdep.so")
+    program = site.program("tool", "int main() {}", *site.unreachable("p/lib/libdep.so"))
+    assert "cannot open shared object file" in site.execute(program).stderr
+    assert site.execute(program, LD_LIBRARY_PATH=str(library.parent)).returncode == 0
+    files = {place: program.read_bytes(), "p/lib/libdep.so": library.read_bytes()}
+    report = audit([pack(tmp_path / f"p-1-{TAG}.whl", files)])
+    assert verdicts(report, "note") == {("missing-dependency", "error" if fails else "note")}
