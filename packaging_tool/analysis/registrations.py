@@ -9,7 +9,7 @@ from packaging_tool.base import limits
 from packaging_tool.base.steps import Mode
 from packaging_tool.base.tracing import span
 from packaging_tool.elf.code.calls import Callee, CallGraph
-from packaging_tool.elf.code.instructions import CALL, CALL_SLOT
+from packaging_tool.elf.code.instructions import CALL, CALL_SLOT, JUMP, JUMP_SLOT
 from packaging_tool.elf.code.mentions import may_mention
 from packaging_tool.elf.code.tracer import Call, Tracer, is_on_the_stack
 from packaging_tool.elf.image import release_mappings
@@ -368,5 +368,7 @@ class StartupCode:
             return False
         decoded = (self._helper.decoded(function)[1] for function in self._graph.initialisers)
         return any(
-            step.kind in (CALL, CALL_SLOT) and step.base for steps in decoded for step in steps
+            step.kind in (CALL, CALL_SLOT, JUMP, JUMP_SLOT) and step.base
+            for steps in decoded
+            for step in steps
         ) or any(map(self._graph.calls_through_a_variable, self._graph.initialisers))

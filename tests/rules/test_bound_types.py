@@ -120,3 +120,43 @@ def test_a_binding_that_the_entry_point_never_reaches_is_no_error(site):
     site.package("right", "from . import _m")
     assert site.python("import left, right").returncode == 0
     assert not audit(site.wheels()).fails()
+
+
+@pytest.mark.parametrize("mine", ["left", "right"])
+def test_the_message_is_pybind11s_and_the_advice_names_the_users_file(site, mine):
+    for package in "left", "right":
+        pybind_module(site, package, 3)
+    words = 'type "Point" is already registered!'
+    assert words in site.python("import left, right").stderr
+    wheels = {package: site.wheel(package) for package in ("left", "right")}
+    finding = only(audit([wheels.pop(mine)], neighbours=wheels.values()), "registered-twice")
+    assert ("raises ImportError: type " in finding.message, finding.fix.split(",")[0]) == (
+        True,
+        f"in {mine}/_m.so",
+    )
+
+
+@pytest.mark.parametrize(("domain", "advice"), [("mlir", "NB_DOMAIN=NAME"), ("own", "`NB_DOMAIN`")])
+def test_nanobind_only_warns_of_a_class(site, domain, advice):
+    for package in "left", "right":
+        nanobind_module(site, package, domain)
+    real = site.python("import left, right")
+    assert (real.returncode, "was already registered" in real.stderr) == (0, True)
+    finding = only(audit(site.wheels()), "registered-twice")
+    assert ("warns that type" in finding.message, advice in finding.fix) == (True, True)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_two_modules_of_one_wheel_clash_only_if_one_import_loads_both(site, together):
+    for folder in "a", "b":
+        pybind_module(site, f"p/{folder}", 3)
+    site.package("p", "from . import a, b" * together)
+    assert bool(site.python("import p").returncode) == together
+    expected = {("registered-twice", "warning")} if together else set()
+    assert verdicts(audit(site.wheels())) == expected
+
+
+def test_a_neighbours_default_domain_is_not_reported(site):
+    nanobind_module(site, "theirs", "mlir")
+    site.module("mine/_m.so")
+    assert not verdicts(audit([site.wheel("mine")], neighbours=[site.wheel("theirs")]))

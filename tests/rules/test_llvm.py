@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from packaging_tool import Load, audit
+from packaging_tool import Import, Load, audit
 from tests.kit import GLOBAL, OPTION, USES_OPTIONS, llvm_headers, only, static_llvm, verdicts
 
 IMPORTS = "from . import _a, _b\n"
@@ -165,3 +165,45 @@ def test_a_library_that_nothing_loads_only_warns(site, aborting, shared_llvm):
 def test_a_similar_message_is_no_copy(site):
     site.module("pkg/_a.so", 'const char *message = "handler registered more than once!";')
     assert audit([site.wheel("pkg")]).copies == ()
+
+
+def test_the_headline_counts_the_other_names_and_the_evidence_gives_the_route(aborting_wheel):
+    finding = only(audit([aborting_wheel]), "registered-twice")
+    others = f"like {len(finding.names) - 1} others"
+    assert finding.message.endswith(f"option '{finding.names[0]}' is registered twice, {others}")
+    assert "addArgument() binds to pkg/_a.so" in finding.evidence["pkg/_b.so"]
+
+
+def test_one_copy_is_no_duplicate(shared_llvm):
+    assert "duplicate-copy" not in {one.rule for one in audit([shared_llvm.root]).findings}
+
+
+@pytest.mark.parametrize("mine", "ab")
+def test_the_option_is_renamed_in_the_users_own_file(site, shared_llvm, mine):
+    site.copy_from(shared_llvm)
+    for package in "ab":
+        site.module(f"{package}/_m.so", OPTION % "fold", *llvm_headers(), needs=["pkg/libcore.so"])
+    assert aborted_on(site.python("import a._m, b._m")) == "fold"
+    wheels = {package: site.wheel(package) for package in ("a", "b", "pkg")}
+    finding = only(audit([wheels.pop(mine)], neighbours=wheels.values()), "registered-twice")
+    assert finding.fix.endswith(f"rename it in {mine}/_m.so")
+
+
+def test_a_third_file_with_the_option_is_named_too(site, shared_llvm):
+    site.copy_from(shared_llvm)
+    for name in "abc":
+        site.module(f"pkg/_{name}.so", OPTION % "fold", *llvm_headers(), needs=["pkg/libcore.so"])
+    assert aborted_on(site.python("import pkg._b, pkg._c")) == "fold"
+    files = only(audit([site.wheel("pkg")]), "registered-twice").files
+    assert {"pkg/_a.so", "pkg/_b.so", "pkg/_c.so"} <= set(files)
+
+
+def test_an_option_object_that_two_files_share_is_still_constructed_twice(site, shared_llvm):
+    site.copy_from(shared_llvm)
+    for name in "ab":
+        source = (OPTION % "fold").replace("static", "")
+        site.module(f"pkg/_{name}.so", source, *llvm_headers(), needs=["pkg/libcore.so"])
+    site.package("pkg", GLOBAL + IMPORTS)
+    assert aborted_on(site.python("import pkg")) == "fold"
+    report = audit([site.wheel("pkg")], sequence=[Import("pkg")])
+    assert only(report, "registered-twice").severity == "error"

@@ -1,6 +1,6 @@
 import pytest
 
-from packaging_tool import audit
+from packaging_tool import Import, audit
 from tests.kit import GLOBAL, RESTORE, SCRIPTS, only, succeed, verdicts
 
 
@@ -272,3 +272,168 @@ def test_a_shared_table_of_inline_functions_mixes_no_builds(site, inline, is_an_
     asked = "import a, b, ctypes; print(ctypes.CDLL(b._m.__file__).ask())"
     assert site.python(asked).stdout == "0\n"
     assert (("shared-unique", "error") in verdicts(audit(site.wheels()))) == is_an_error
+
+
+def test_stand_ins_for_pythons_own_functions_are_harmless(site):
+    source = 'extern "C" int PyThing_New() { return %d; } static int x = PyThing_New();'
+    site.module("left/_a.so", source % 1)
+    site.module("right/_b.so", source % 2)
+    assert neighbours(site, True).findings == ()
+    assert site.real_bindings("import left, right")
+
+
+@pytest.mark.parametrize(
+    ("source", "severity"),
+    [
+        ("int hook() { return %d; } static int x = hook();", "warning"),
+        ("int hook = %d, *x = &hook;", "note"),
+        (
+            "".join(f"int f{n}() {{ return 0; }} static int x{n} = f{n}();" for n in range(9))
+            + "// %d",
+            "note",
+        ),
+    ],
+    ids=["a function", "data", "many functions"],
+)
+def test_only_a_few_functions_count_as_an_override(site, source, severity):
+    site.library("right/libx.so", source % 1)
+    site.module("left/_a.so", source % 2, needs=["right/libx.so"])
+    assert {row[::2] for row in site.real_bindings("import left._a")} == {
+        ("right/libx.so", "left/_a.so")
+    }
+    finding = only(audit(site.wheels()), "mixed-copies")
+    assert (finding.severity, "replaces functions" in finding.message) == (
+        severity,
+        severity == "warning",
+    )
+
+
+@pytest.mark.parametrize(
+    ("mine", "advice"), [("left", "link left/_a.so with"), ("right", "link right/_b.so against")]
+)
+def test_advice_for_a_bundled_library_that_is_passed_by(site, mine, advice):
+    site.module("left/_a.so", "int solve() { return 1; }")
+    site.library("right/libown.so", "int solve() { return 2; }")
+    site.module("right/_b.so", "int solve(); static int x = solve();", needs=["right/libown.so"])
+    neighbours(site, True)
+    assert site.real_bindings("import left, right") == {("right/_b.so", "_Z5solvev", "left/_a.so")}
+    wheels = {package: site.wheel(package) for package in ("left", "right")}
+    finding = only(audit([wheels.pop(mine)], neighbours=wheels.values()), "mixed-copies")
+    assert finding.fix.startswith(advice)
+    assert "one build of the code in right/libown.so runs with" in finding.message
+    assert "1 reference to right/libown.so bound to left/_a.so" in finding.evidence["right/_b.so"]
+
+
+@pytest.mark.parametrize(("taken", "severity"), [(1, "warning"), (2, None)])
+def test_the_systems_zlib_may_be_replaced_whole_but_not_in_half(site, taken, severity):
+    names = ["inflate", "inflateEnd"]
+    site.module("left/_a.so", "".join(f'extern "C" void {n}() {{}}' for n in names[:taken]))
+    user = 'extern "C" void inflate(), inflateEnd(); void (*kept[])() = {inflate, inflateEnd};'
+    site.module("right/_b.so", user, "-lz")
+    report = neighbours(site, True)
+    assert len(site.real_bindings("import left, right")) == taken
+    found = [f.severity for f in report.findings if f.rule == "mixed-copies"]
+    assert found == ([severity] if severity else [])
+
+
+def test_a_wheels_own_renamed_copy_is_meant_for_its_own_files(site):
+    source = 'extern "C" int xcb_connect() { return 1; }'
+    site.library("pkg/libxcb-0123abcd.so.1", source)
+    site.library("../machine/libxcb.so.1", source)
+    user = 'extern "C" int xcb_connect(); static int x = xcb_connect();'
+    needs = ["pkg/libxcb-0123abcd.so.1", "../machine/libxcb.so.1"]
+    site.module("pkg/_a.so", user, needs=needs)
+    assert len(site.real_bindings("import pkg._a")) == 1
+    assert not verdicts(audit(site.wheels()))
+
+
+def test_a_renamed_copy_takes_calls_from_a_library_that_every_system_has(site):
+    site.library("left/libX11-0123abcd.so.6", 'extern "C" void XOpenDisplay() {}')
+    site.module("left/_a.so", needs=["left/libX11-0123abcd.so.6"])
+    site.library("../machine/libX11.so.6", 'extern "C" void XOpenDisplay() {}')
+    user = 'extern "C" void XOpenDisplay(); void (*kept)() = XOpenDisplay;'
+    site.module("right/_b.so", user, needs=["../machine/libX11.so.6"])
+    finding = only(neighbours(site, True), "mixed-copies")
+    assert len(site.real_bindings("import left, right")) == 1
+    assert (finding.severity, finding.fix) == ("warning", "load left/_a.so without RTLD_GLOBAL")
+
+
+@pytest.mark.parametrize(
+    ("declaration", "severity"),
+    [
+        ("int state = 1;", "warning"),
+        ("__thread int state = 1;", "warning"),
+        ("extern const int state = 1;", "note"),
+    ],
+)
+def test_two_copies_of_one_build_matter_if_they_share_state(site, declaration, severity):
+    source = f"namespace llvm {{ {declaration} const int *get() {{ return &state; }} }}"
+    for name in "ab":
+        site.module(f"pkg/_{name}.so", source)
+    site.package("pkg", f"{GLOBAL}from . import _a, _b")
+    assert len(site.real_bindings("import pkg")) == 1
+    finding = only(audit(site.wheels()), "mixed-copies")
+    assert (finding.severity, finding.fix == "none needed") == (severity, severity == "note")
+
+
+def test_one_builds_regex_is_harmless(site):
+    for name in "ab":
+        site.module(f"pkg/_{name}.so", '#include <regex>\nstatic std::regex pattern("a+");')
+    site.package("pkg", f"{GLOBAL}from . import _a, _b")
+    assert any("_Scanner" in row[1] for row in site.real_bindings("import pkg"))
+    assert not verdicts(audit(site.wheels()))
+
+
+@pytest.mark.parametrize("mine", ["left", "right"])
+def test_advice_for_unique_tables_names_the_users_own_file(site, mine):
+    site.module("left/_a.so", TABLE % 1, "-O0")
+    site.module("right/_b.so", TABLE % 2, "-O0")
+    assert site.real_bindings("import left._a, right._b")
+    wheels = {package: site.wheel(package) for package in ("left", "right")}
+    finding = only(audit([wheels.pop(mine)], neighbours=wheels.values()), "shared-unique")
+    assert finding.fix.startswith(f"compile {mine}/")
+    assert "two copies of a library share" in finding.message
+
+
+def test_thread_local_unique_state_is_shared_too(site):
+    for number, name in enumerate(("left/_a.so", "right/_b.so")):
+        site.module(name, STATE.replace("inline", "inline thread_local") % number, "-O0")
+    report = neighbours(site)
+    asked = "import ctypes, left, right; print(ctypes.CDLL('right/_b.so').which())"
+    assert site.python(asked).stdout == "0\n"
+    assert verdicts(report, "note") == {("shared-unique", "note")}
+
+
+STREAM = "#include <sstream>\nstatic bool done = !(std::ostringstream() << 1);"
+
+
+def test_a_program_with_a_static_libstdcxx_is_alone_in_its_process(site):
+    program = site.program("pkg/tool", STREAM + "int main() {}", "-static-libstdc++", "-rdynamic")
+    assert site.execute(program).returncode == 0
+    assert not verdicts(audit(site.wheels()))
+
+
+def test_a_static_libstdcxx_that_loads_first_owns_the_ids(site):
+    site.module("left/_a.so", STREAM, "-static-libstdc++")
+    site.module("right/_b.so", STREAM)
+    trace = site.python("import left._a, right._b", LD_DEBUG="bindings").stderr.splitlines()
+    assert any("libstdc++.so.6 [0] to" in line and "_a.so" in line for line in trace)
+    report = audit(site.wheels(), sequence=[Import("left._a"), Import("right._b")])
+    assert only(report, "shared-unique").severity == "error"
+
+
+def test_a_static_libstdcxx_whose_neighbour_may_never_load_is_a_warning(site):
+    site.module("left/_a.so", STREAM, "-static-libstdc++")
+    site.library("right/libspare.so", STREAM)
+    assert site.python("import left._a").returncode == 0
+    assert "if anything loads it" in only(audit(site.wheels()), "shared-unique").message
+
+
+def test_a_capture_that_may_never_happen_is_a_note(site):
+    site.library("pkg/libspare.so", ONCE_STATE, "-Wl,--no-as-needed", "-lstdc++")
+    assert verdicts(audit(site.wheels()), "note") == {("captured-library", "note")}
+
+
+def test_a_captured_helper_needs_no_fix(site):
+    site.module("pkg/_a.so", "#include <string>\ntemplate class std::basic_string<char>;")
+    assert only(audit(site.wheels()), "captured-library").fix == "none needed"

@@ -39,3 +39,15 @@ def test_a_plugin_linked_against_nothing_loads(site):
     status, (fix,) = judged(*static_llvm())
     assert (status != 0, "against no LLVM at all" in fix) == (True, True)
     assert judged(*llvm_headers()) == (0, [])
+
+
+@pytest.mark.parametrize(("option", "aborts"), [("split-input-file", True), ("toy", False)])
+def test_an_option_that_the_program_registers_in_main(site, option, aborts):
+    program = OPT.replace("/opt", "/mlir-opt")
+    entry = ENTRY.replace("llvmGet", "mlirGet")
+    plugin = site.library("libToy.so", OPTION % option + entry, *llvm_headers())
+    real = run(program, f"--load-pass-plugin={plugin}", input="")
+    assert ("registered more than once" in real.stderr) == aborts
+    findings = check_json(plugin, "--program", program)["findings"]
+    loud = [one["names"] for one in findings if one["severity"] != "note"]
+    assert loud == ([[option]] if aborts else [])

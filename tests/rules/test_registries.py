@@ -7,7 +7,7 @@ import pytest
 
 from packaging_tool import audit
 from packaging_tool.base import limits
-from tests.kit import GLOBAL, llvm_config, llvm_headers, only, static_llvm, succeed, verdicts
+from tests.kit import GLOBAL, llvm_config, llvm_headers, only, run, static_llvm, succeed, verdicts
 
 ABSEIL = '#include <iostream>\n#include "absl/flags/flag.h"\nABSL_FLAG(int, %s, 1, "help");'
 GFLAGS = '#include <gflags/gflags.h>\nDEFINE_int32(%s, 1, "help");'
@@ -169,3 +169,113 @@ def test_a_flag_below_many_calls_is_found_or_reported(site, depth, severity):
     assert "flag 'deep'" in site.python("import pkg").stderr
     rule = "registered-twice" if severity == "error" else "incomplete-analysis"
     assert only(audit([site.root]), rule).severity == severity
+
+
+HIDES = "{global: PyInit_*; knows; optimise; mlirGetPassPluginInfo; local: *;};"
+ASKS = 'extern "C" bool optimise() { return knows("any(fold)"); }'
+
+
+def finds_the_pass(site, reader, code="import pkg"):
+    asked = f"import ctypes; {code}; print(ctypes.CDLL('pkg/{reader}.so').knows(b'any(fold)') & 1)"
+    return site.python(asked).stdout == "1\n"
+
+
+@pytest.mark.parametrize("asks", [ASKS, ""], ids=["named by a pipeline", "named by the user"])
+def test_a_required_pass_in_another_copy_than_is_read(site, asks):
+    flags = ["-s", site.script(HIDES), *static_mlir()]
+    site.module("pkg/_user.so", READER + asks, *flags)
+    site.module("pkg/_passes.so", PASS % "fold", *flags)
+    site.importing("pkg", "_passes, _user")
+    assert not finds_the_pass(site, "_user")
+    finding = only(audit(site.wheels(), require=["fold"]), "missing-registration")
+    assert (finding.severity, finding.files) == ("error", ("pkg/_passes.so", "pkg/_user.so"))
+    site.module("pkg/_user.so", READER + asks, *flags, extra=[registration(site)])
+    assert finds_the_pass(site, "_user")
+    assert not verdicts(audit(site.wheels(), require=["fold"]))
+
+
+def registration(site):
+    return site.object(PASS % "fold", *llvm_headers())
+
+
+@pytest.mark.parametrize("is_imported", [True, False])
+def test_a_required_pass_over_a_shared_copy(site, shared_mlir, is_imported):
+    site.copy_from(shared_mlir)
+    options = {"needs": ["pkg/libcore.so"]}
+    site.module("pkg/_user.so", READER + ASKS, *llvm_headers(), **options)
+    site.module("pkg/_passes.so", extra=[registration(site)], **options)
+    site.importing("pkg", "_user, _passes" if is_imported else "_user")
+    assert finds_the_pass(site, "_user") == is_imported
+    report = audit([site.wheel("pkg")], require=["fold"])
+    assert report.fails() != is_imported
+    assert is_imported or "only in pkg/_passes.so" in only(report, "missing-registration").message
+
+
+def test_a_required_pass_that_is_registered_on_demand(site):
+    later = PASS.replace("static mlir::PassRegistration<Fold> registration;", "")
+    later += 'extern "C" void on_import() { mlir::PassRegistration<Fold>(); }'
+    site.module("pkg/_a.so", later % "fold" + READER + ASKS, *static_mlir())
+    site.importing("pkg", "_a")
+    assert finds_the_pass(site, "_a")
+    assert not audit(site.wheels(), require=["fold"]).fails()
+
+
+def test_a_copy_that_reads_nothing_is_not_where_a_pass_belongs(site):
+    flags = ["-s", site.script(HIDES), *static_mlir()]
+    for name in "fold", "other":
+        site.module(f"pkg/_{name}.so", PASS % name, *flags)
+    assert site.python("import pkg._fold, pkg._other").returncode == 0
+    assert not verdicts(audit(site.wheels()))
+
+
+def test_a_plugin_with_a_hidden_mlir_is_an_error(site):
+    entry = """struct Info { unsigned version; const char *name, *release; void (*registering)(); };
+    extern "C" Info mlirGetPassPluginInfo() { return {1, "toy", "1", [] {}}; }"""
+    program = f"{llvm_config('--bindir')[0]}/mlir-opt"
+    for flags, works in (static_mlir(), False), (llvm_headers(), True):
+        plugin = site.library("libToy.so", PASS % "fold" + entry, site.script(HIDES), *flags)
+        words = [f"--load-pass-plugin={plugin}", "--pass-pipeline=builtin.module(fold)"]
+        assert (run(program, *words, input="").returncode == 0) == works
+        assert (("split-registry", "error") in verdicts(audit([plugin]))) != works
+
+
+@pytest.mark.parametrize("borrows", [True, False])
+def test_a_hidden_mlir_beside_the_c_api_of_another(site, borrows):
+    api = f"{llvm_config('--libdir')[0]}/libMLIRCAPIIR.a"
+    parts = ["Parser", "AsmParser", "BytecodeReader", "BytecodeWriter", "BytecodeOpInterface"]
+    more = [api.replace("CAPIIR", part) for part in parts]
+    exported = site.script("{ global: mlir*; local: *; };")
+    site.library(
+        "pkg/libapi.so", "", "-Wl,-u,mlirContextCreate", exported, api, *more, *static_mlir()
+    )
+    source = '#include "mlir/IR/MLIRContext.h"\nstatic mlir::MLIRContext own;'
+    source += (
+        'extern "C" void *mlirContextCreate(); static void *x = mlirContextCreate();' * borrows
+    )
+    site.module("pkg/_m.so", source, site.script(HIDES), *static_mlir(), needs=["pkg/libapi.so"])
+    assert bool(site.real_bindings("import pkg._m")) == borrows
+    assert verdicts(audit(site.wheels())) == ({("split-registry", "warning")} if borrows else set())
+
+
+def test_one_pass_type_may_register_twice(site, shared_mlir):
+    site.copy_from(shared_mlir)
+    source = PASS.replace("namespace {", "namespace toy {").replace("<Fold> reg", "<toy::Fold> reg")
+    source = source.replace("MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Fold)", "")
+    for module in "_a", "_b":
+        flags = ["-fvisibility=hidden", *llvm_headers()]
+        site.module(f"pkg/{module}.so", source % "fold", *flags, needs=["pkg/libcore.so"])
+    assert_verdict(site, "", "")
+
+
+def test_a_message_is_not_called_a_file(site):
+    for module in "a", "b":
+        proto = site.write(f"../proto/{module}.proto", 'syntax = "proto3"; message Same {}')
+        succeed("protoc", f"-I{proto.parent}", f"--cpp_out={proto.parent}", proto)
+        header = proto.with_suffix(".pb.h").read_text()
+        source = (
+            proto.with_suffix(".pb.cc").read_text().replace(f'#include "{module}.pb.h"', header)
+        )
+        site.module(f"pkg/_{module}.so", source, site.script(HIDES), "-lprotobuf")
+    assert site.python("import pkg._a, pkg._b").returncode
+    message = only(audit([site.root]), "registered-twice").message
+    assert message.endswith("the name 'Same' is registered twice")

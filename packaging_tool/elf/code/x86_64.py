@@ -57,11 +57,8 @@ _RETPOLINE_STUB = re.compile(rb"\x4c\x8b\x1d(....)(?=[\xe8\xe9])", re.DOTALL)  #
 _LOW_BYTES = {part: whole for part, whole in _PARTS.items() if not part.endswith("h")} | _REGISTERS
 _VECTOR = re.compile(r"([xy])mm(\d+)")
 _VECTOR_MOVES = ("movup", "movap", "movdq")
-# The large code model takes its own address, and adds 64 bits. A retpoline spins in a loop.
-_HIDDEN_CALLS = re.compile(
-    rb"[\x48\x4c]\x8d.[\xf5\xf9]\xff\xff\xff.{0,16}?[\x48\x49][\xb8-\xbf]|\xf3\x90\x0f\xae\xe8\xeb\xf9",
-    re.DOTALL,
-)
+_RETPOLINE_LOOP = b"\xf3\x90\x0f\xae\xe8\xeb\xf9"
+_WIDE_CONSTANT = re.compile(rb"[\x48\x49][\xb8-\xbf]")  # `movabs`
 _JUMP = re.compile(rb"(?:\xe9|\x0f[\x80-\x8f])\Z")
 _WINDOW = 1 << 16
 _WRITES_NOTHING = {"cmp", "nop", "endbr64", "bt"}
@@ -266,7 +263,14 @@ def jumps_into(code: bytes, address: int, targets: range) -> Iterable[int]:
 
 
 def hides_its_calls(code: bytes) -> bool:
-    return bool(_HIDDEN_CALLS.search(code))
+    if _RETPOLINE_LOOP in code:
+        return True
+    # In the large code model, a function takes its own address and adds 64-bit constants to it.
+    for match in _RELATIVE_DATA.finditer(code):
+        (displacement,) = _DISPLACEMENT.unpack_from(code, match.end())
+        if 0 <= match.end() + 4 + displacement < match.start() and _WIDE_CONSTANT.search(code):
+            return True
+    return False
 
 
 def _near(code: bytes, address: int, target: int, wanted: range) -> Iterator[int]:

@@ -13,7 +13,7 @@ from packaging_tool.commands.run.log import read_logs
 from packaging_tool.commands.run.resolving import resolve
 from packaging_tool.model.scenarios.recorded import recorded
 from tests.commands.run.recording import explained
-from tests.kit import GLOBAL, run, succeed, tool
+from tests.kit import GLOBAL, OPTION, run, static_llvm, succeed, tool
 
 TABLE = "int table[4] = {%d}; int %s(void) { return table[0]; }"
 
@@ -143,3 +143,33 @@ def test_advice_keeps_what_the_package_looks_up(surviving):
     surviving.module("app/_m.so", source, script, compiler="gcc")
     result, errors, _ = explained(surviving, sys.executable, "-c", "import base, app.use")
     assert (result.returncode, errors) == (0, [])
+
+
+def test_a_run_is_not_warned_of_neighbours_that_it_did_not_have(site):
+    opens = '#include <dlfcn.h>\nstatic void *handle = dlopen("libz.so.1", RTLD_NOW);'
+    site.module("m.so", OPTION % "a" + opens, *static_llvm("support"))
+    result, _, data = explained(site, sys.executable, "-c", "import m")
+    assert (result.returncode, data["findings"]) == (0, [])
+
+
+def test_a_missing_library_is_explained_by_the_copy_that_was_not_found(site):
+    site.library("p/lib/libdep.so")
+    site.module("p/_m.so", "", *site.unreachable("p/lib/libdep.so"))
+    site.importing("p")
+    _, (error,), _ = explained(site, sys.executable, "-c", "import p")
+    assert "$ORIGIN/lib" in error["fix"]
+
+
+def test_a_system_library_that_a_wheels_copy_starves(site):
+    site.library("../usr/libbase.so.1", "void newer() {}")
+    user = "void newer(); void (*kept)() = newer;"
+    system = site.library("../usr/libuser.so.1", user, needs=["../usr/libbase.so.1"])
+    site.library("p/libbase.so.1")
+    site.module("p/_m.so", needs=["p/libbase.so.1"])
+    site.importing("p")
+    code = f"import ctypes, p; ctypes.CDLL({str(system)!r})"
+    result, (error,), _ = explained(site, sys.executable, "-c", code)
+    assert ("undefined symbol" in result.stderr, "a SONAME of its own" in error["fix"]) == (
+        True,
+        True,
+    )
