@@ -1,38 +1,78 @@
-"""The imports that a Python command spells out. The loader's log shows only files."""
+"""What a Python command imports, and what it catches. The loader's log shows only files."""
 
 import ast
 import glob
 import itertools
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging_tool.base.steps import Import
 from packaging_tool.inputs.model import Binary
+from packaging_tool.model.python.source.inventory import LOADER_WORDS, words_of
+from packaging_tool.model.python.source.modules import top_of
 
 
-def imports_in(arguments: Sequence[str]) -> list[str]:
-    """The dotted names that `-c` code or a script among the arguments imports."""
-    names: list[str] = []
+class Script(NamedTuple):
+    """What the `-c` code or the scripts among a process's arguments spell out."""
+
+    imports: tuple[str, ...]  # dotted names
+    guarded: frozenset[str]  # the names in a `try` whose failure the code gets past
+
+    @property
+    def packages(self) -> frozenset[str]:
+        return frozenset(name.partition(".")[0] for name in self.imports)
+
+
+def script_in(arguments: Sequence[str]) -> Script:
+    sources: list[str | Path] = []
     for before, word in itertools.pairwise(arguments):
+        if before.startswith("-") and before.endswith("c"):
+            sources.append(word)
+        elif word.endswith(".py") and os.path.isfile(word):
+            sources.append(Path(word))
+    nodes = list(_nodes(sources))
+    return Script(tuple(_imported(nodes)), frozenset(_guarded(nodes)))
+
+
+def may_be_caught(file: Binary, script: Script) -> bool:
+    """Whether the script, or the file's own package, may go on after it has failed to load."""
+    root, package = file.source.import_root, top_of(file.location).partition(".")[0]
+    names = {file.module_name} if file.entry_points else LOADER_WORDS
+    if not script.guarded.isdisjoint((package, *names)):
+        return True
+    paths = (root / package).rglob("*.py") if root else ()
+    return not names.isdisjoint(_guarded(_nodes(paths, names)))
+
+
+def _nodes(sources: Iterable[str | Path], words: Set[str] = frozenset()) -> Iterator[ast.AST]:
+    """With `words`, a source that has none of them is not parsed."""
+    for source in sources:
         with suppress(OSError, SyntaxError, ValueError, RecursionError):
-            if before.startswith("-") and before.endswith("c"):
-                names += _imported(word)
-            elif word.endswith(".py") and os.path.isfile(word):
-                names += _imported(Path(word).read_bytes())
-    return names
+            text = source.read_bytes() if isinstance(source, Path) else os.fsencode(source)
+            if not words or any(os.fsencode(word) in text for word in words):
+                with warnings.catch_warnings(action="ignore"):
+                    tree = ast.parse(text)
+                yield from ast.walk(tree)
 
 
-def _imported(source: str | bytes) -> Iterator[str]:
-    with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(source)
-    for node in ast.walk(tree):
+def _imported(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def _guarded(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        if not isinstance(node, ast.Try):
+            continue
+        if not all(isinstance(handler.body[-1], ast.Raise) for handler in node.handlers):
+            yield from words_of("\n".join(map(ast.unparse, node.body)))
 
 
 def import_of(file: Binary, package: str, imports: Sequence[str]) -> Import:

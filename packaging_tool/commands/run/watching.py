@@ -18,6 +18,7 @@ class Watch:
         self.programs: dict[tuple[int, str], str] = {}  # by process and `argv[0]`
         self.arguments: dict[int, list[str]] = {}
         self.without_a_log: dict[int, None] = {}  # they have closed or reused its descriptor
+        self.without_the_variables: dict[int, str] = {}  # that turn the log on; their programs
         self.was_full = False
 
     def look(self) -> None:
@@ -32,7 +33,12 @@ class Watch:
         process = Path(f"/proc/{pid}")
         self.folders[os.readlink(process / "cwd")] = None
         self.arguments[pid] = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
-        self.programs[pid, self.arguments[pid][0]] = os.readlink(process / "exe")
+        has_the_variables = b"LD_DEBUG_OUTPUT=" in (process / "environ").read_bytes()
+        program = self.programs[pid, self.arguments[pid][0]] = os.readlink(process / "exe")
+        if has_the_variables:
+            self.without_the_variables.pop(pid, None)
+        else:
+            self.without_the_variables[pid] = program
         if _target(process / "fd" / self._descriptors.get(pid, "")) == log:
             return
         descriptors = os.listdir(process / "fd")
