@@ -23,7 +23,7 @@ from packaging_tool.inputs.environments import Environment, environments
 from packaging_tool.inputs.model import Input, Progress, Role, real_path
 from packaging_tool.inputs.packages.index import Index
 from packaging_tool.inputs.reader import Paths, open_inputs
-from packaging_tool.model.scenarios.stated import check_sequence
+from packaging_tool.model.scenarios.stated import AbsentStepError, check_sequence
 from packaging_tool.rules import incomplete_analysis, missing_registration
 
 from .engine import Verdict
@@ -137,7 +137,7 @@ def _add_packages(request: Request, scratch: Path, inputs: list[Input], last: li
 def _audit_last_release(inputs: list[Input], request: Request, knowledge: Knowledge) -> Report:
     try:
         return audit_inputs(inputs, replace(request, confirm=None), knowledge)
-    except InputError:  # the sequence names a module that is new, so nothing that it finds is old
+    except AbsentStepError:  # it names a module that is new, so nothing that it finds is old
         return Report(findings=(), copies=(), checked=())
 
 

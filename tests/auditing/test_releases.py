@@ -2,7 +2,7 @@
 
 import pytest
 
-from packaging_tool import audit
+from packaging_tool import Import, audit
 from tests.index import PLATFORM
 from tests.kit import Site, only, verdicts
 
@@ -121,3 +121,11 @@ def test_an_export_that_moves_to_another_version_is_lost(tmp_path, site, script,
     release(script)(site)
     assert bool(site.python("import m").returncode) == breaks
     assert lost_between(tmp_path, release("V1 { *; };"), release(script)) == ["_Z1fv"] * breaks
+
+
+def test_a_stated_module_may_be_new(tmp_path):
+    old, new = Site(tmp_path / "old/site"), Site(tmp_path / "new/site")
+    old.module("p/_old.so")
+    new.module("p/_new.so", "void absent(); void (*kept)() = absent;")
+    assert new.python("import p._new").returncode
+    assert audit(new.wheels(), against=old.wheels(), sequence=[Import("p._new")]).fails()

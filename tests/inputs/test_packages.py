@@ -1,5 +1,6 @@
 """Packages by name are judged as their wheels are, and none of their code runs."""
 
+import functools
 import html
 import http.server
 import threading
@@ -193,3 +194,20 @@ def test_it_works_where_uv_is_told_to_keep_no_cache(index, monkeypatch):
 def test_nothing_at_all_is_refused():
     with pytest.raises(PackagingToolError, match="was given"):
         audit()
+
+
+def test_a_wheel_that_is_not_cached_is_not_said_to_be_missing(index):
+    index.sdist("gamma")
+    index.wheel("gamma", "2")
+    index.wheel("gamma", "3")
+    (index.root / "simple").mkdir()
+    index.folder.rename(index.root / "simple/gamma")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=index.root)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        flags = ["--index-url", f"http://127.0.0.1:{server.server_port}/simple"]
+        assert check("--package", "gamma==3", *flags).returncode == 0
+        server.shutdown()
+    assert check("--package", "gamma==3", "--offline", *flags).returncode == 0
+    result = check("--package", "gamma<3", "--offline", *flags)
+    assert (result.returncode, "to be downloaded" in result.stderr) == (2, True)

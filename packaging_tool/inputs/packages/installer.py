@@ -49,7 +49,9 @@ class RefusedError(InputError):
         )
         self.has_no_solution = "No solution found" in text
         found = (first or second for first, second in _LACKS_A_WHEEL.findall(text))
-        self.without_wheels = set(map(canonicalize_name, found))
+        # Offline, uv also lists old releases without wheels when a newer one is merely not cached.
+        is_not_cached = "needs to be downloaded" in text or "need to be downloaded" in text
+        self.without_wheels = set() if is_not_cached else set(map(canonicalize_name, found))
 
 
 class Installer:

@@ -13,15 +13,19 @@ from .simulator import Simulator
 from .view import Scenarios
 
 
+class AbsentStepError(InputError):
+    """A stated step names something that the inputs lack."""
+
+
 def check_sequence(simulators: Sequence[Simulator], sequence: Sequence[Step]) -> None:
     """Each step must name something in at least one of the installations."""
     for step in sequence:
         if simulators and all(simulator.resolve(step) is None for simulator in simulators):
             if isinstance(step, Import):
-                raise InputError(f"the inputs have no module {step.module}")
+                raise AbsentStepError(f"the inputs have no module {step.module}")
             if isinstance(step, Run):
-                raise InputError(f"{step.file}: is no program for the inputs' machine")
-            raise InputError(f"the inputs have no library {step.file}")
+                raise AbsentStepError(f"{step.file}: is no program for the inputs' machine")
+            raise AbsentStepError(f"the inputs have no library {step.file}")
 
 
 def stated(simulator: Simulator, sequence: Sequence[Step], programs: bool = True) -> Scenarios:
