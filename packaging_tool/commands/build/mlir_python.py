@@ -1,12 +1,11 @@
 """Turn an `mlir-python` target into the extensions and tablegen targets of upstream's bindings."""
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from packaging_tool.base.tables import read_text, unknown
+from packaging_tool.base.tables import unknown
 
 from . import mlir_source
 from .mlir_source import Declaration
@@ -16,7 +15,6 @@ SOURCE_VARIABLE = "MLIR_SOURCE"
 _BINDINGS = {19: "pybind11", 22: "nanobind"}  # the versions whose build has been tried
 _UNDECLARED_C_API = ("CAPITransforms",)  # `_mlir` uses it, and upstream gets it by another way
 _SUPPORT_EXPORTS = ("_Z*4mlir6python*", "_Z*8nanobind*", "_Z*3nb_*")
-_SIBLING_IMPORT = re.compile(r"^from \.+(\w+) import", re.MULTILINE)
 
 
 def expand_bindings(targets: dict[str, Target], root: Path, suffix: str) -> list[Upstream]:
@@ -74,17 +72,20 @@ class _Bindings:
         """With the dialects that the chosen ones import."""
         declared = list(mlir_source.declarations(self._folder))
         known = {declaration.group for declaration in declared} - {"", "core"}
+        in_python = [found for found in declared if found.group in known and not found.is_native]
+        dialect_of = {
+            module: found.group
+            for found in in_python
+            for module in mlir_source.dialect_modules(self._folder, found)
+        }
         wanted = list(self._target.table.strings("dialects"))
         for name in wanted:
             if name not in known:
                 raise self._target.table.error("dialects", unknown("dialect", name, known))
-            own = (found for found in declared if found.group == name and not found.is_native)
-            for file in (
-                file for found in own for file in mlir_source.python_files(self._folder, found)
-            ):
-                wanted += sorted(
-                    known.intersection(_SIBLING_IMPORT.findall(read_text(file))) - {*wanted}
-                )
+            for own in (found for found in in_python if found.group == name):
+                imported = mlir_source.imported_dialect_modules(self._folder, own)
+                needed = {dialect_of[module] for module in imported if module in dialect_of}
+                wanted += sorted(needed.difference(wanted))
         return [found for found in declared if found.group in ("core", "builtin", *wanted)]
 
     def _native(self, declaration: Declaration) -> Target:

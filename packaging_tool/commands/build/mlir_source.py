@@ -1,11 +1,14 @@
 """What the user's copy of MLIR's source says of its Python bindings."""
 
+import ast
 import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.util import resolve_name
 from pathlib import Path
 
+from packaging_tool.base.errors import InputError
 from packaging_tool.base.tables import read_text
 
 NATIVE = "lib/Bindings/Python"
@@ -75,6 +78,31 @@ def python_files(folder: Path, declaration: Declaration) -> list[Path]:
         subfolder, _, name = pattern.rpartition("/")
         files += sorted((root / subfolder).rglob(name))
     return files
+
+
+def dialect_modules(folder: Path, declaration: Declaration) -> set[str]:
+    """The modules and packages directly below `dialects` that its files make up."""
+    paths = (file.relative_to(folder / PYTHON) for file in python_files(folder, declaration))
+    return {Path(path.parts[1]).stem for path in paths if path.parts[0] == "dialects"}
+
+
+def imported_dialect_modules(folder: Path, declaration: Declaration) -> set[str]:
+    """Likewise, those that its files import."""
+    names: list[str] = []
+    for file in (file for file in python_files(folder, declaration) if file.suffix == ".py"):
+        package = ".".join(file.parent.relative_to(folder / "python").parts)
+        for node in ast.walk(_parsed(file)):
+            if isinstance(node, ast.ImportFrom) and 0 < node.level <= len(package.split(".")):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                names += (f"{module}.{alias.name}" for alias in node.names)
+    return {name.split(".")[2] for name in names if name.startswith("mlir.dialects.")}
+
+
+def _parsed(file: Path) -> ast.Module:
+    try:
+        return ast.parse(read_text(file))
+    except SyntaxError as error:
+        raise InputError(f"{file}:{error.lineno}: {error.msg}") from error
 
 
 def generated(

@@ -206,6 +206,13 @@ def test_bindings_are_built_as_the_source_declares_them(bindings):
         } <= set(sdist.getnames())
 
 
+@pytest.mark.parametrize("line", ["from . import func", "from ..dialects import func as other"])
+def test_a_dialect_brings_those_that_it_imports_in_any_way(bindings, line):
+    bindings.write("llvm/mlir/python/mlir/dialects/top.py", line)
+    build(bindings)
+    assert built_site(bindings).python("import p.dialects.top").returncode == 0
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
