@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .dynamic import Dynamic
-from .header import HEADER_BYTES, Header, MalformedElfError, Segment, read_header
+from .header import HEADER_BYTES, MAGIC, Header, MalformedElfError, Segment, read_header
 from .image import PAGE, Image
 from .names import ReadNames
 from .relocations import Relocations
@@ -213,9 +213,17 @@ def for_another_machine(elf: ElfFile) -> ElfFile:
     return replace(unreadable_elf(f"it is built for {machine}"), abi=elf.abi)
 
 
-def defect_of_other_data(head: bytes) -> str:
-    """What the loader says of a file that does not start as ELF does."""
-    return "file too short" if len(head) < HEADER_BYTES else "invalid ELF header"
+def in_place_of_a_library(head: bytes) -> ElfFile | None:
+    """What the loader says of a file that only has a library's name. None for GPU code."""
+    if not head.startswith(MAGIC):
+        is_short = len(head) < HEADER_BYTES
+        return unreadable_elf("file too short" if is_short else "invalid ELF header")
+    header = read_header(head)
+    if header.machine in _DEVICE_MACHINES:
+        return None
+    if is_loadable(header):  # debug information
+        return unreadable_elf("object file has no dynamic section")
+    return unreadable_elf("only ET_DYN and ET_EXEC can be loaded")
 
 
 def _folders(dynamic: Dynamic, tag: str) -> tuple[str, ...]:

@@ -13,7 +13,13 @@ from packaging.utils import canonicalize_name
 from packaging_tool.base import limits
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.tracing import span
-from packaging_tool.elf.file import DAMAGED, ElfFile, defect_of_other_data, read_elf, unreadable_elf
+from packaging_tool.elf.file import (
+    DAMAGED,
+    ElfFile,
+    in_place_of_a_library,
+    read_elf,
+    unreadable_elf,
+)
 from packaging_tool.elf.header import HEADER_BYTES, MAGIC, MalformedElfError
 
 from .metadata import add_metadata, is_metadata
@@ -49,8 +55,7 @@ def read_among_others(path: Path, label: str) -> ElfFile | None:
     if elf or not LIBRARY_NAME.search(path.name):
         return elf
     with reading(label), path.open("rb") as file:
-        head = file.read(HEADER_BYTES)
-    return None if head.startswith(MAGIC) else unreadable_elf(defect_of_other_data(head))
+        return in_place_of_a_library(file.read(HEADER_BYTES))
 
 
 def read_loose(paths: list[Path], role: Role) -> Input:

@@ -17,10 +17,9 @@ from packaging_tool.base.errors import InputError
 from packaging_tool.base.tracing import span
 from packaging_tool.elf.file import (
     ElfFile,
-    defect_of_other_data,
+    in_place_of_a_library,
     mapped_length,
     read_elf_or_defect,
-    unreadable_elf,
 )
 from packaging_tool.elf.header import HEADER_BYTES, MAGIC, MalformedElfError
 
@@ -140,7 +139,7 @@ def read_member(
         if LIBRARY_NAME.search(member.filename):
             for _ in verified(stream, member):  # which tells a linker script from a damaged library
                 pass
-            add_elf(wheel, member.filename, unreadable_elf(defect_of_other_data(head)))
+            add_elf(wheel, member.filename, in_place_of_a_library(head))
     return None
 
 
@@ -185,11 +184,15 @@ def add_binary(wheel: Input, member: zipfile.ZipInfo, path: Path) -> None:
     name = installed_name(member.filename)[0]
     with reading(f"{wheel.label}: {name}"), span("read-symbols", file=name):
         elf = read_elf_or_defect(path, member.file_size)
-    if elf:
-        add_elf(wheel, member.filename, elf)
+        if not elf and LIBRARY_NAME.search(name):
+            with path.open("rb") as file:
+                elf = in_place_of_a_library(file.read(HEADER_BYTES))
+    add_elf(wheel, member.filename, elf)
 
 
-def add_elf(wheel: Input, member: str, elf: ElfFile) -> None:
+def add_elf(wheel: Input, member: str, elf: ElfFile | None) -> None:
+    if not elf:
+        return
     name, location = installed_name(member)
     release = f"{wheel.distribution} {wheel.version}".strip()
     files = wheel.binaries if elf.contents else wheel.rejects

@@ -44,7 +44,10 @@ def _advice(file: Binary) -> str:
     if file.elf.defect.startswith(DAMAGED):
         return "build or download it again, and check the tools that strip or patch it"
     if not file.elf.abi[0]:
-        return "ship the library itself under this name, not a symbolic link or a linker script"
+        return (
+            "ship the library itself under this name, not a symbolic link, a linker script, "
+            "an object or its debug information"
+        )
     if not file.elf.contents:
         return "build it for the machine that the wheel's tag names"
     if "aligned" in file.elf.defect:

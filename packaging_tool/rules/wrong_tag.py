@@ -9,10 +9,25 @@ from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import some
 from packaging_tool.inputs.environments import python_tag_of
 from packaging_tool.inputs.model import Binary, Input, Role
-from packaging_tool.inputs.tags import ABIS, fits_python, is_pinned, oldest_glibc, pythons
-from packaging_tool.known.system import GLIBC_MARKERS, is_system_library, system_facts
+from packaging_tool.inputs.tags import (
+    ABIS,
+    fits_python,
+    is_pinned,
+    oldest_glibc,
+    promised_abis,
+    pythons,
+    systems,
+)
+from packaging_tool.known.system import (
+    GLIBC_MARKERS,
+    MODULE_PLATFORMS,
+    is_system_library,
+    system_facts,
+)
 
 _NUMBERED = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_(\d+(?:\.\d+)*)")
+_SUFFIX = re.compile(r"\.cpython-3(?P<minor>\d+)(?P<flags>[a-z]*)-(?P<platform>[^.]+)\.so$")
+_FIRST_NAMING_MUSL = 11  # an older CPython 3 may call musl "gnu"
 
 
 def check(context: Context) -> Iterator[Clash]:
@@ -88,9 +103,15 @@ def _other_pythons(wheel: Input) -> Iterator[Clash]:
         key = file.location.removesuffix(file.file_name) + file.file_name.partition(".")[0]
         if file.entry_points and all(map(str.isidentifier, key.split("/"))):
             variants.setdefault(key, []).append(file)
-    for key, files in variants.items():
+    for key, builds in variants.items():
+        if f"{key}.py" in wheel.sources:
+            continue
+        files = [file for file in builds if not _is_misnamed(wheel, file)]
+        if not files:
+            yield _hidden_by_its_suffix(wheel, key, builds)
+            continue
         served = set(map(python_tag_of, files))
-        if served == pinned or "" in served or f"{key}.py" in wheel.sources:
+        if served == pinned or "" in served:
             continue
         if unserved := [tag for tag in _admitted(wheel) if tag not in served]:
             yield Clash(
@@ -104,6 +125,36 @@ def _other_pythons(wheel: Input) -> Iterator[Clash]:
                 cause=(wheel.distribution, *unserved),
                 names=unserved,
             )
+
+
+def _is_misnamed(wheel: Input, file: Binary) -> bool:
+    """Whether a module for the tag's machine has the suffix of another system or a debug build."""
+    suffix = _SUFFIX.search(file.file_name)
+    if not suffix or file.elf.abi not in promised_abis(wheel):
+        return False
+    if "d" in suffix["flags"] and not any("d" in tag.abi for tag in wheel.tags):
+        return True
+    platforms: set[str] = set()
+    for machine, c_library in systems(wheel):
+        names = ["gnu", "musl"]
+        if c_library == "glibc":
+            names = ["gnu"]
+        elif c_library == "musl" and int(suffix["minor"]) >= _FIRST_NAMING_MUSL:
+            names = ["musl"]
+        platforms |= {MODULE_PLATFORMS.get(machine, "").format(libc=name) for name in names}
+    return suffix["platform"] not in platforms
+
+
+def _hidden_by_its_suffix(wheel: Input, key: str, files: list[Binary]) -> Clash:
+    return Clash(
+        severity=Severity.ERROR,
+        headline=f"no Python that the wheel's tag admits looks for {files[0].file_name}: "
+        f"No module named '{key.replace('/', '.')}'",
+        fix="name the module with the `EXT_SUFFIX` of the Python that it is built for, and not "
+        "that of the Python that runs the build",
+        files=dict.fromkeys(files, "has the suffix of another system or kind of Python"),
+        cause=(wheel.distribution, "suffix"),
+    )
 
 
 def _admitted(wheel: Input) -> list[str]:

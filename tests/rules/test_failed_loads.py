@@ -1,13 +1,14 @@
 """Each way in which a load fails, beside a twin that works."""
 
 import os
+import shutil
 import struct
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from packaging_tool import audit
-from tests.kit import PYTHON_TAG, Site, only, tool, verdicts
+from tests.kit import PYTHON_TAG, Site, only, succeed, tool, verdicts
 
 MACHINE = os.uname().machine
 TLS = (
@@ -55,6 +56,17 @@ def hidden_entry_point(site, is_broken):
     site.module("p/_m.so", "", site.script("{ local: *; };" if is_broken else "{ global: *; };"))
 
 
+def object_file(site, is_broken):
+    module = site.module("p/_m.so")
+    if is_broken:
+        shutil.copy(site.object(""), module)
+
+
+def debug_information(site, is_broken):
+    shutil.copy(site.module("p/_m.so"), site / "p/libspare.so")
+    succeed("objcopy", "--only-keep-debug", site / ("p/_m.so" if is_broken else "p/libspare.so"))
+
+
 def static_tls(site, is_broken):
     needing(site, TLS % (65536 if is_broken else 64))
 
@@ -72,6 +84,8 @@ def no_search_path(site, is_broken):
         (cut, "unloadable-file"),
         (link_as_text, "unloadable-file"),
         (program, "unloadable-file"),
+        (object_file, "unloadable-file"),
+        (debug_information, "unloadable-file"),
         (another_machine, "unloadable-file"),
         (renamed_module, "missing-entry-point"),
         (hidden_entry_point, "missing-entry-point"),
@@ -83,15 +97,28 @@ def test_an_error_means_that_the_import_fails(site, make, rule, is_broken):
     make(site, is_broken)
     site.package("p", "from . import _m")
     assert bool(site.python("import p").returncode) == is_broken
-    found = verdicts(audit([site.wheel("p")]))
-    assert (rule, "error") in found if is_broken else not found
+    # A folder has no tag, so it may be meant for any machine.
+    for given in [site.wheel("p"), *[site.root] * (make is not another_machine)]:
+        found = verdicts(audit([given]))
+        assert (rule, "error") in found if is_broken else not found
 
 
-def test_a_failure_that_the_code_catches_is_a_note(site):
+@pytest.mark.parametrize(
+    ("handler", "goes_on"),
+    [
+        ("ImportError: pass", True),
+        ("Exception: pass", True),
+        ("ModuleNotFoundError: pass", False),
+        ("ImportError: pass\nfrom . import _m", False),
+        ("ImportError:\n if id(0) < 0: raise", True),
+        ("ImportError:\n if id(0) < 0: raise\n else: raise OSError", False),
+    ],
+)
+def test_a_failure_that_the_code_catches_is_a_note(site, handler, goes_on):
     static_tls(site, is_broken=True)
-    site.package("p", "try:\n    from . import _m\nexcept ImportError:\n    pass")
-    assert site.python("import p").returncode == 0
-    assert not verdicts(audit([site.wheel("p")]), "error")
+    site.package("p", f"try: from . import _m\nexcept {handler}")
+    assert (site.python("import p").returncode == 0) == goes_on
+    assert audit([site.wheel("p")]).fails() != goes_on
 
 
 def test_static_tls_runs_out_between_two_wheels(site):

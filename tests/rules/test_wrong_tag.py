@@ -137,3 +137,26 @@ def test_a_file_that_no_import_can_name_promises_nothing(site):
 def test_a_free_threaded_tag_needs_a_free_threaded_module(site):
     built_for(site, 13)
     assert only(audit([tagged(site, "linux", "cp313-cp313t")]), "wrong-tag").names == ("cp313t",)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(MACHINE, "s390x"), ("gnu", "musl"), ("-", "-"), (f"3{MINOR}", f"3{MINOR}d")]
+)
+@pytest.mark.parametrize("has_a_twin", [False, True])
+def test_a_suffix_of_another_system(site, old, new, has_a_twin):
+    suffix = SUFFIX.format(f"3{MINOR}")
+    site.module(f"p/_m.{suffix.replace(old, new)}")
+    built_for(site, *[MINOR] * has_a_twin)
+    imports = site.python("import p").returncode == 0
+    assert imports == (has_a_twin or old == new)
+    report = audit([tagged(site, "manylinux_2_34")])
+    assert verdicts(report) == (set() if imports else {("wrong-tag", "error")})
+
+
+@pytest.mark.parametrize(
+    ("minor", "name", "is_wrong"), [(10, "gnu", False), (11, "gnu", True), (11, "musl", False)]
+)
+def test_python_names_musl_from_3_11_on(site, minor, name, is_wrong):
+    """As the suffixes in published musllinux wheels show."""
+    site.module(f"p/_m.{SUFFIX.format(f'3{minor}').replace('gnu', name)}", "", "-nostdlib")
+    assert audit([tagged(site, "musllinux_1_2", f"cp3{minor}-cp3{minor}")]).fails() == is_wrong

@@ -62,6 +62,7 @@ class _Running(NamedTuple):
     events: Iterator[Event]
     conditions: Conditions = ()
     resumed_with: Setting | None = None  # the importer's flags, if it catches a failure
+    key: str = ""  # empty for a list of imports
 
 
 @dataclass
@@ -102,7 +103,7 @@ class Replay:
         keys = self._index.lineage(key) if with_parents else [key]
         stack = self._stack = [_Running(self._imports(keys, ""))]
         while stack:
-            events, outer, _ = stack[-1]
+            events, outer = stack[-1].events, stack[-1].conditions
             event = next(events, None)
             if event is None:
                 stack.pop()
@@ -131,8 +132,10 @@ class Replay:
         if not load.is_caught:
             self._postponed.clear()
         while self._stack:
-            if flags := self._stack.pop().resumed_with:
-                self._state.setting = flags
+            ended = self._stack.pop()
+            self._state.imported.discard(ended.key)  # so a later import tries it again
+            if ended.resumed_with:
+                self._state.setting = ended.resumed_with
                 return
 
     def _import(self, event: ImportModule, conditions: Conditions) -> Iterator[PlannedLoad]:
@@ -143,7 +146,7 @@ class Replay:
             self._stack.append(_Running(imports, conditions, flags))
             return
         self._state.imported.add(event.key)
-        self._stack.append(_Running(*self._body(event.key, conditions), flags))
+        self._stack.append(_Running(*self._body(event.key, conditions), flags, event.key))
         yield from self._extension(event, conditions)
 
     @property

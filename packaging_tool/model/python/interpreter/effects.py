@@ -18,7 +18,7 @@ from packaging_tool.model.python.events import (
 )
 from packaging_tool.model.python.source.modules import WILDCARD, child_of, parent_of, top_of
 
-from .frame import Frame
+from .frame import REFUSED_IMPORT, Frame
 from .stdlib import ABSENT
 from .values import (
     UNKNOWN,
@@ -52,7 +52,7 @@ def import_key(frame: Frame, key: str) -> Value:
     index, run = frame.program.index, frame.run
     known = [ancestor for ancestor in index.lineage(key) if ancestor in index]
     if known:
-        is_caught = run.survives("ImportError")
+        is_caught = run.survives(REFUSED_IMPORT)
         run.events.append(ImportModule(known[-1], frame.site, run.conditions, is_caught))
     if key in index:
         return Module(key)

@@ -32,7 +32,9 @@ from .values import (
 )
 
 ANY_ERROR = "*"
+REFUSED_IMPORT = "<refused>"  # the loader's ImportError, which is no ModuleNotFoundError
 _BASES = {
+    REFUSED_IMPORT: {"ImportError"},
     "ImportError": {"ModuleNotFoundError"},
     "ModuleNotFoundError": {"ImportError"},
     "OSError": {"IOError", "EnvironmentError"},

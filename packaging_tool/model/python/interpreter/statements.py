@@ -268,6 +268,8 @@ def _goes_on(handler: Sequence[ast.stmt]) -> bool:
             return False
         if isinstance(node, ast.If) and _ABOUT_THE_ERROR.search(ast.unparse(node.test)):
             return not any(isinstance(inner, ast.Raise) for inner in ast.walk(node))
+        if isinstance(node, ast.If) and not _goes_on(node.body) and not _goes_on(node.orelse):
+            return False
     return True
 
 
