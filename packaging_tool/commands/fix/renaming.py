@@ -60,7 +60,8 @@ def _opening_site(scenarios: Scenarios, file: Binary) -> str:
 def _obstacle(scenarios: Scenarios, file: Binary, name: str) -> str:
     """A use of the name that would not be rewritten."""
     wheel = file.source
-    spelled = re.compile(rb"""[/'"\0]%b(?:['"\0]|\*)""" % re.escape(name.encode()))
+    unversioned = "".join(name.partition(".so")[:2]).encode()
+    spelled = re.compile(rb"""[/'"\0]%b\b""" % re.escape(unversioned))
     stem = re.compile(rb"""[/'"]%b\b""" % re.escape(library_stem(name).encode()))
     for location, source in wheel.sources.items():
         text = source.read()
@@ -70,7 +71,8 @@ def _obstacle(scenarios: Scenarios, file: Binary, name: str) -> str:
         ):
             return f"{location} may open it by its name"
     for opener in (file for file in wheel.binaries if "dlopen" in file.symbols.imports):
-        if opener.elf.contents and opener.elf.contents.find(name.encode() + b"\0") is not None:
+        parts = {unversioned, library_stem(name).encode() + b"\0"}
+        if opener.elf.contents and opener.elf.contents.find_each(parts):
             return f"{opener.name} may open it by its name"
     if site := _opening_site(scenarios, file):
         return f"{site} may open it by its name"

@@ -5,7 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from packaging_tool.analysis.clash import Clash
-from packaging_tool.analysis.lookups import looked_up_by_name, may_be_its_api
+from packaging_tool.analysis.lookups import (
+    looked_up_by_name,
+    may_be_its_api,
+    spelled_in_native_code,
+)
 from packaging_tool.base.wording import count
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
@@ -105,4 +109,5 @@ def _own_c_api(scenarios: Scenarios, file: Binary, names: set[str]) -> set[str]:
     plain = {n for n in names if not n.startswith("_Z") and not file.symbols.definition(n).is_data}
     if not file.entry_points:
         return set(filter(may_be_its_api, plain))
-    return plain & looked_up_by_name(scenarios.plan, file)
+    spelled = spelled_in_native_code(file, set(filter(may_be_its_api, plain)))
+    return plain & (looked_up_by_name(scenarios.plan, file) | spelled)

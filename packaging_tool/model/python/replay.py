@@ -95,6 +95,7 @@ class Replay:
         self._inherited = state.setting
         self._stack: list[_Running] = []
         self._postponed: list[PlannedLoad] = []
+        self._failed: set[str] = set()
         self._parsed_on_a_doubt = 0
         self.passed_over: set[Certainty] = set()  # worlds in which the import would do more
 
@@ -126,6 +127,8 @@ class Replay:
             elif event.key not in self._state.imported:
                 yield from self._import(event, conditions)
         yield from self._postponed
+        # Once a package has caught the failure of a module, no user is taken to ask for that.
+        self._state.imported |= self._failed - {""}
 
     def fail(self, load: PlannedLoad) -> None:
         """The last load raises. That ends the imports around it, up to one that is caught."""
@@ -133,7 +136,8 @@ class Replay:
             self._postponed.clear()
         while self._stack:
             ended = self._stack.pop()
-            self._state.imported.discard(ended.key)  # so a later import tries it again
+            self._state.imported.discard(ended.key)  # so the code's next import tries it again
+            self._failed.add(ended.key)
             if ended.resumed_with:
                 self._state.setting = ended.resumed_with
                 return

@@ -200,3 +200,18 @@ def test_a_disk_that_fills_up_during_the_last_wheel(untouched, monkeypatch):
 
     monkeypatch.setattr(shutil, "copyfile", fill_up)
     assert main(["fix", *map(str, untouched), "--out", "out"]) == 2
+
+
+def test_a_function_that_native_code_looks_up_stays_exported(site, tmp_path):
+    source = "int table[%d]; int entry(void) { return table[0]; }"
+    looks_up = """#include <dlfcn.h>
+    #include <stdlib.h>
+    __attribute__((visibility("hidden"))) void on_import(void) {
+      if (!dlsym(dlopen("b/_m.so", RTLD_NOW), "entry")) abort();
+    }"""
+    site.module("a/_m.so", source % 2, compiler="gcc")
+    site.module("b/_m.so", looks_up + source % 8, compiler="gcc")
+    site.importing("a", is_global=True)
+    site.importing("b")
+    installed, changed = fixed(site.wheels(), tmp_path)
+    assert (changed, installed.python("import a, b").returncode) == ({"b/_m.so"}, 0)

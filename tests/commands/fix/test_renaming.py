@@ -51,3 +51,20 @@ def test_nor_is_one_whose_name_python_computes(site, tmp_path):
     opens = "import ctypes\ndef later(version):\n    ctypes.CDLL(f'libsolver.so.{version}')"
     result = tool("fix", *bundling(site, False, opens), "--out", tmp_path / "out")
     assert (result.returncode, (tmp_path / "out").exists()) == (1, False)
+
+
+def test_nor_is_one_whose_path_python_hands_out(site, tmp_path):
+    opens = "def path(version=1):\n    return f'{__path__[0]}/libsolver.so.{version}'"
+    result = tool("fix", *bundling(site, False, opens), "--out", tmp_path / "out")
+    assert (result.returncode, (tmp_path / "out").exists()) == (1, False)
+
+
+def test_nor_is_one_whose_name_native_code_computes(site, tmp_path):
+    source = """#include <dlfcn.h>
+    #include <string>
+    const char *volatile stem = "libsolver";
+    void *later() { return dlopen((std::string(stem) + ".so.1").c_str(), RTLD_NOW); }"""
+    for package in "left", "right":
+        site.module(f"{package}/_opener.so", source)
+    result = tool("fix", *bundling(site, False), "--out", tmp_path / "out")
+    assert (result.returncode, (tmp_path / "out").exists()) == (1, False)
