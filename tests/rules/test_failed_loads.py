@@ -108,6 +108,9 @@ def test_an_error_means_that_the_import_fails(site, make, rule, is_broken):
     [
         ("ImportError: pass", True),
         ("Exception: pass", True),
+        ("ImportError: import _m", False),
+        ("ImportError: import _thread", True),
+        ("ImportError: import _fallback", True),
         ("ModuleNotFoundError: pass", False),
         ("ImportError: pass\nfrom . import _m", False),
         ("ImportError:\n if id(0) < 0: raise", True),
@@ -117,8 +120,24 @@ def test_an_error_means_that_the_import_fails(site, make, rule, is_broken):
 def test_a_failure_that_the_code_catches_is_a_note(site, handler, goes_on):
     static_tls(site, is_broken=True)
     site.package("p", f"try: from . import _m\nexcept {handler}")
+    site.package("_fallback")
     assert (site.python("import p").returncode == 0) == goes_on
-    assert audit([site.wheel("p")]).fails() != goes_on
+    assert audit(site.wheels()).fails() != goes_on
+
+
+def test_a_generated_wrappers_second_try_fails_too(site):
+    static_tls(site, is_broken=True)
+    helper = """import importlib
+def helper():
+    try:
+        return importlib.import_module(__name__ + "._m")
+    except ImportError:
+        return importlib.import_module("_m")
+_m = helper()
+"""
+    site.package("p", helper)
+    assert "static TLS" in site.python("import p").stderr
+    assert audit(site.wheels()).fails()
 
 
 def test_static_tls_runs_out_between_two_wheels(site):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,7 @@ from . import calls, expressions, objects, operators
 from .escaping import escape, iterate
 from .expressions import assign
 from .frame import ANY_ERROR, Frame, Jump, Leaving, Way, catches
+from .handlers import goes_on, last_name
 from .imports import import_from, import_whole
 from .values import (
     UNKNOWN,
@@ -31,7 +31,6 @@ from .values import (
 )
 
 _SHORT_TURN = 100  # expressions; repeating longer turns of nested loops takes too long
-_ABOUT_THE_ERROR = re.compile(r"No module named|ModuleNotFoundError|\.name\b")
 _METHOD_KINDS = ("staticmethod", "classmethod", "property", "cached_property")
 # Decorators whose result does what the function does.
 _TRANSPARENT = {"contextmanager", "wraps", "cache", "lru_cache", "abstractmethod", "final"}
@@ -105,7 +104,7 @@ def _execute(frame: Frame, node: ast.stmt) -> None:
             raise Jump(Leaving.CONTINUE)
         case ast.Raise():
             expressions.not_modelled(frame, node)
-            kind = _last_name(node.exc)
+            kind = last_name(node.exc)
             raise Jump(Leaving.RAISE, kind or ANY_ERROR)
         case ast.Pass():
             pass
@@ -134,7 +133,7 @@ def _decorated(
 ) -> Value:
     value = subject
     for decorator in reversed(node.decorator_list):
-        name = _last_name(decorator)
+        name = last_name(decorator)
         if name in _METHOD_KINDS and isinstance(subject, Function):
             subject.kind = name
         elif name in _TRANSPARENT:
@@ -158,7 +157,7 @@ def _follows(frame: Frame, decorator: ast.expr) -> bool:
     program = frame.program
     if not program.is_of_interest(frame.scope.key) or frame.run.is_shallow:
         return False
-    name = _last_name(decorator)
+    name = last_name(decorator)
     known = frame.scope.names.get(name) or frame.scope.module.names.get(name)
     return name in program.words or isinstance(known, Function | Class)
 
@@ -223,7 +222,9 @@ def _try(
     run, caught = frame.run, {name for names, _ in handlers for name in names}
     first_exit, first_risk, jump = len(run.exits), len(run.risks), None
     run.handlers.append(caught)
-    run.forgiving.append({name for names, code in handlers if _goes_on(code) for name in names})
+    run.forgiving.append(
+        {name for names, code in handlers if goes_on(frame, code) for name in names}
+    )
     try:
         body()
     except Jump as leaving:
@@ -259,20 +260,6 @@ def _try(
             exit.rest = None  # with only the inputs installed, the body does not get this far
 
 
-def _goes_on(handler: Sequence[ast.stmt]) -> bool:
-    """Many handlers only raise a better error, or forgive only a module that is not there."""
-    for node in handler:
-        if isinstance(node, ast.Raise):
-            return False
-        if isinstance(node, ast.Expr) and _last_name(node.value) in ("exit", "_exit"):
-            return False
-        if isinstance(node, ast.If) and _ABOUT_THE_ERROR.search(ast.unparse(node.test)):
-            return not any(isinstance(inner, ast.Raise) for inner in ast.walk(node))
-        if isinstance(node, ast.If) and not _goes_on(node.body) and not _goes_on(node.orelse):
-            return False
-    return True
-
-
 def _with(frame: Frame, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:
     if not items:
         execute(frame, body)
@@ -285,7 +272,7 @@ def _with(frame: Frame, items: Sequence[ast.withitem], body: Sequence[ast.stmt])
         _with(frame, items[1:], body)
 
     manager = first.context_expr
-    if isinstance(manager, ast.Call) and _last_name(manager) == "suppress":
+    if isinstance(manager, ast.Call) and last_name(manager) == "suppress":
         names = {name for argument in manager.args for name in _exception_names(argument)}
         _try(frame, partial(inside, None), [(names, [])])
     else:
@@ -327,15 +314,7 @@ def _fits(frame: Frame, pattern: ast.pattern, subject: Value) -> Value:
     return UNKNOWN
 
 
-def _last_name(node: ast.expr | None) -> str:
-    if isinstance(node, ast.Call):
-        return _last_name(node.func)
-    if isinstance(node, ast.Attribute):
-        return node.attr
-    return node.id if isinstance(node, ast.Name) else ""
-
-
 def _exception_names(node: ast.expr | None) -> set[str]:
     if node is None:
         return {"BaseException"}
-    return set(map(_last_name, node.elts if isinstance(node, ast.Tuple) else [node]))
+    return set(map(last_name, node.elts if isinstance(node, ast.Tuple) else [node]))
