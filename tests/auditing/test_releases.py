@@ -4,7 +4,7 @@ import pytest
 
 from packaging_tool import Import, audit
 from tests.index import PLATFORM
-from tests.kit import Site, only, verdicts
+from tests.kit import Site, only, tool, verdicts
 
 
 def test_only_what_is_new_is_reported(index):
@@ -129,3 +129,41 @@ def test_a_stated_module_may_be_new(tmp_path):
     new.module("p/_new.so", "void absent(); void (*kept)() = absent;")
     assert new.python("import p._new").returncode
     assert audit(new.wheels(), against=old.wheels(), sequence=[Import("p._new")]).fails()
+
+
+@pytest.mark.parametrize("kind", ["program", "no SONAME", "unversioned"])
+def test_what_nobody_loses(tmp_path, kind):
+    def release(source, *flags):
+        def build(site):
+            objects = [site.object(source + "int main() {}")]
+            if kind == "program":
+                site.link("p/tool", objects, "-rdynamic", "-Wl,-soname,tool")
+            elif kind == "no SONAME":
+                site.link("p/libx.so", objects, "-shared")
+            else:
+                site.library("p/libx.so", "void f() {}", *map(site.script, flags))
+
+        return build
+
+    assert lost_between(tmp_path, release("void f() {}", "V1 { *; };"), release("")) == []
+
+
+def test_what_fix_hid_is_not_lost(tmp_path, site):
+    for package, size in ("a", 2), ("b", 8):
+        source = f"int table[{size}]; int *get_{package}(void) {{ return table; }}"
+        site.library(f"{package}/lib{package}.so", source, compiler="gcc")
+        site.module(f"{package}/_m.so", needs=[f"{package}/lib{package}.so"])
+        site.importing(package, is_global=package == "a")
+    last = site.wheels()
+    assert tool("fix", *last, "--out", tmp_path / "fixed").returncode == 0
+    assert not verdicts(audit(sorted((tmp_path / "fixed").iterdir()), against=last))
+
+
+@pytest.mark.parametrize(("pythons", "severity"), [([12, 13], "note"), ([13], "warning")])
+def test_a_build_without_a_partner_is_a_mistake_only_if_none_has_one(index, pythons, severity):
+    def build(version, minor):
+        tag = f"cp3{minor}-none-{PLATFORM}"
+        return index.wheel("mine", version, "libmine.so.1", folder=version, tag=tag)
+
+    report = audit([build("2", minor) for minor in pythons], against=[build("1", 12)])
+    assert only(report, "incomplete-analysis").severity == severity

@@ -40,12 +40,12 @@ def pybind_module(site, package, major, extra="", compiler="g++"):
     site.package(package, "from . import _m")
 
 
-def nanobind_module(site, package, domain, compiler="g++"):
+def nanobind_module(site, package, domain, compiler="g++", source=NANO):
     flags = [PYTHON, *NANOBIND_HEADERS, "-fvisibility=hidden", "-fno-strict-aliasing"]
-    source = f'#include "{NANOBIND}/src/nb_combined.cpp"'
-    runtime = site.object(source, *flags, "-DNB_BUILD", "-Os", compiler=compiler)
+    combined = f'#include "{NANOBIND}/src/nb_combined.cpp"'
+    runtime = site.object(combined, *flags, "-DNB_BUILD", "-Os", compiler=compiler)
     flags += ["-s", f"-DNB_DOMAIN={domain}"]
-    site.library(f"{package}/_m.so", NANO % "_m", *flags, extra=[runtime], compiler=compiler)
+    site.library(f"{package}/_m.so", source % "_m", *flags, extra=[runtime], compiler=compiler)
     site.package(package, "from . import _m")
 
 
@@ -160,3 +160,12 @@ def test_a_neighbours_default_domain_is_not_reported(site):
     nanobind_module(site, "theirs", "mlir")
     site.module("mine/_m.so")
     assert not verdicts(audit([site.wheel("mine")], neighbours=[site.wheel("theirs")]))
+
+
+def test_nanobind_aborts_on_an_enum(site):
+    source = NANO.replace("struct Point { int x; }", "enum class Point { x }")
+    source = source.replace("class_", "enum_").replace('");', '").value("x", geo::Point::x);')
+    for package in "left", "right":
+        nanobind_module(site, package, "own", source=source)
+    assert site.python("import left, right").returncode < 0
+    assert "aborts" in only(audit(site.wheels()), "registered-twice").message

@@ -66,3 +66,13 @@ def test_an_unknown_mode_matters_if_a_copy_is_exported(site, is_exporter, severi
     site.package("p", f"import ctypes\nctypes.CDLL(__path__[0] + '/libx.so', {mode})")
     assert site.python("import p").returncode == 0
     assert only(audit(site.wheels()), "unknown-load-mode").severity == severity
+
+
+def test_advice_tells_a_victim_from_an_interposer(site):
+    borrows = "namespace llvm { void *errs(); } static void *stream = llvm::errs();"
+    site.library("p/libcore.so", SOURCE, *static_llvm("support"))
+    site.module("p/_m.so", borrows, needs=["p/libcore.so"])
+    for is_global, advice in (False, "link p/libcore.so with"), (True, "keep p/libcore.so out"):
+        site.importing("p", is_global=is_global)
+        assert site.python("import p").returncode == 0
+        assert only(audit(site.wheels()), "exported-copy").fix.startswith(advice)

@@ -149,3 +149,22 @@ def test_a_program_that_is_no_command_may_have_a_launcher(site, tmp_path, place,
     files = {place: program.read_bytes(), "p/lib/libdep.so": library.read_bytes()}
     report = audit([pack(tmp_path / f"p-1-{TAG}.whl", files)])
     assert verdicts(report, "note") == {("missing-dependency", "error" if fails else "note")}
+
+
+def test_each_wheel_that_hides_the_same_library_has_its_own_finding(site):
+    for package in "ab":
+        site.library(f"{package}/lib/libdep.so")
+        site.module(f"{package}/_m.so", "", *site.unreachable(f"{package}/lib/libdep.so"))
+        site.importing(package)
+        assert site.python(f"import {package}").returncode
+    errors = [finding for finding in audit(site.wheels()).findings if finding.severity == "error"]
+    assert sorted(finding.files[0] for finding in errors) == ["a/_m.so", "b/_m.so"]
+
+
+def test_a_needed_path_is_not_mended_by_a_search_path(site):
+    needing(site, "p/lib/libdep.so")
+    succeed(
+        SCRIPTS / "patchelf", "--replace-needed", "libdep.so", "/build/libdep.so", site / "p/_m.so"
+    )
+    finding = refused(site)
+    assert (finding.severity, "rpath" in finding.fix) == ("error", False)

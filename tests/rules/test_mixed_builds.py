@@ -437,3 +437,48 @@ def test_a_capture_that_may_never_happen_is_a_note(site):
 def test_a_captured_helper_needs_no_fix(site):
     site.module("pkg/_a.so", "#include <string>\ntemplate class std::basic_string<char>;")
     assert only(audit(site.wheels()), "captured-library").fix == "none needed"
+
+
+def test_a_unique_table_is_judged_by_the_order_that_is_sure(site):
+    site.module("left/_a.so", TABLE % 1, "-O0")
+    site.library("right/libspare.so", TABLE % 2, "-O0")
+    assert site.python("import left._a").returncode == 0
+    assert only(audit(site.wheels()), "shared-unique").severity == "warning"
+
+
+def test_unique_constants_are_not_named_among_shared_state(site):
+    constant = CONSTANT.replace("which", "limit")
+    site.module("left/_a.so", STATE % 1 + constant % 1, "-O0")
+    site.module("right/_b.so", STATE % 2 + constant % 2, "-O0")
+    assert {row[1] for row in site.real_bindings("import left._a, right._b")} == {"state", "limits"}
+    assert only(audit(site.wheels()), "shared-unique").names == ("state",)
+
+
+def test_a_guard_is_not_named_beside_its_object(site):
+    source = "inline int &get() { static int made = rand() + %d; return made; } int *p = &get();"
+    site.module("left/_a.so", "#include <cstdlib>\n" + source % 1, "-O0")
+    site.module("right/_b.so", "#include <cstdlib>\n" + source % 2, "-O0")
+    assert len(site.real_bindings("import left._a, right._b")) == 2
+    assert only(audit(site.wheels()), "shared-unique").names == ("_ZZ3getvE4made",)
+
+
+def test_a_global_libstdcxx_serves_a_static_copy_whole(site):
+    site.module("left/_a.so", STREAM)
+    prints = 'extern "C" int prints() { return (std::ostringstream() << 42).str() == "42"; }'
+    site.module("right/_b.so", STREAM + prints, "-static-libstdc++")
+    site.importing("left", "_a", is_global=True)
+    asked = "import ctypes, left, right._b; assert ctypes.CDLL('right/_b.so').prints()"
+    assert site.python(asked).returncode == 0
+    report = audit(site.wheels(), sequence=[Import("left"), Import("right._b")])
+    assert only(report, "shared-unique").severity == "warning"
+
+
+def test_a_renamed_copy_with_a_stable_abi_is_a_note(site):
+    source = 'extern "C" { void GOMP_parallel() {} void omp_get_thread_num() {} }'
+    site.library("left/libgomp-0123abcd.so.1", source)
+    site.module("left/_a.so", needs=["left/libgomp-0123abcd.so.1"])
+    site.library("../machine/libgomp.so.1", source)
+    user = 'extern "C" void GOMP_parallel(); void (*kept)() = GOMP_parallel;'
+    site.module("right/_b.so", user, needs=["../machine/libgomp.so.1"])
+    finding = only(neighbours(site, True), "mixed-copies")
+    assert (len(site.real_bindings("import left, right")), finding.severity) == (1, "note")

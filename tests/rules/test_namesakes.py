@@ -164,3 +164,13 @@ def test_a_missing_version_is_named(site):
     (finding,) = audit(site.wheels(), sequence=[Import("a"), Import("b")]).findings
     assert "V2" in site.python("import a, b").stderr
     assert (finding.rule, finding.names) == ("soname-clash", ("V2",))
+
+
+def test_the_systems_copy_may_stand_in_for_an_environments(site):
+    site.library("b/libz.so.1", 'extern "C" void zlibVersion() {}')
+    user = 'extern "C" void zlibVersion(); void (*kept)() = zlibVersion;'
+    site.module("b/_m.so", user, needs=["b/libz.so.1"])
+    site.module("a/_m.so", "", "-Wl,--no-as-needed", "-lz")
+    assert site.real_bindings("import a._m, b._m") == set()
+    report = audit([site.root], sequence=[Import("a._m"), Import("b._m")])
+    assert only(report, "soname-clash").severity == "note"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from packaging_tool import audit
+from packaging_tool import Load, audit
 from tests.kit import only, verdicts
 
 INTERFACE = """
@@ -54,3 +54,16 @@ def test_other_machines_are_judged_from_bindings_and_say_so(site):
     report = audit([site.root])
     assert ("registered-twice", "warning") in verdicts(report)
     assert "bindings alone" in only(report, "registered-twice").message
+
+
+@pytest.mark.parametrize(("marker", "fails"), [("verify-dom-info", True), ("", False)])
+def test_two_whole_copies_are_judged_by_their_components(site, marker, fails):
+    """Only a copy with Core has options of its own, as the tests with the real LLVM show."""
+    flags = ["--target=powerpc64le-linux-gnu", "-nostdlib", "-fuse-ld=lld"]
+    source = INTERFACE + REGISTRY + f'static llvm::cl::opt option("{marker}");'
+    source = source.replace("void llvm::", "__attribute__((weak)) void llvm::")
+    source += 'const char *texts[] = {"inconsistency in registered CommandLine options"};'
+    site.library("liba.so", source, *flags, compiler="clang++")
+    site.library("libb.so", source, *flags, needs=["liba.so"], compiler="clang++")
+    report = audit([site.root], sequence=[Load("libb.so")])
+    assert (("registered-twice", "error") in verdicts(report)) == fails

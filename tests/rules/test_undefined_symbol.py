@@ -114,3 +114,23 @@ def test_a_package_that_imports_its_provider_in_time(site, first):
     site.package("p", f"{first}\nfrom . import _m")
     assert site.python("import p").returncode == 0
     assert not verdicts(audit(site.wheels()))
+
+
+def test_a_missing_version_is_named_as_the_loader_names_it(site):
+    site.library("p/libdep.so", DEFINES, site.script("V2 { *; };"))
+    site.module("p/_m.so", USES, needs=["p/libdep.so"])
+    site.library("p/libdep.so", DEFINES, site.script("V1 { *; };"))
+    site.importing("p")
+    assert "version `V2' not found" in site.python("import p").stderr
+    message = only(audit(site.wheels()), "undefined-symbol").message
+    assert message == "`import p` fails: version V2 is not found in p/libdep.so"
+
+
+def test_an_outside_package_does_not_excuse_a_versioned_symbol(site):
+    site.library("p/libdep.so", DEFINES, site.script("V1 { *; };"))
+    site.module("p/_m.so", USES, needs=["p/libdep.so"])
+    site.library("p/libdep.so", "int other;", site.script("V1 { *; };"))
+    site.package("base")
+    site.package("p", "import base\nfrom . import _m")
+    assert "undefined symbol" in site.python("import p").stderr
+    assert audit([site.wheel("p")]).fails()
