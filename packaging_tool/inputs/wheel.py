@@ -7,6 +7,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,6 +32,7 @@ from .tags import is_for_another_loader, tags_of
 _SMALLEST_ENTRY = 46  # bytes, in a zip's directory
 # Shorter tails are inflated anyway, which costs little and verifies the checksum.
 _TAIL_WORTH_SKIPPING = 2 << 20
+_WORTH_A_WRITER = 64 << 20  # bytes of a member
 _ESCAPES = re.compile(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:$|[/\\])")
 _DATA_FOLDER = re.compile(r"[^/]+\.data/([^/]+)/")
 _HEADER_SUFFIXES = (".h", ".hpp", ".cuh", ".inc")
@@ -175,9 +177,26 @@ def _write_what_is_needed(
     if whole or needed is None or member.file_size - needed < _TAIL_WORTH_SKIPPING:
         stream, needed = verified(stream, member), member.file_size + 1
     with path.open("wb") as copy:
-        written = 0
-        while written < needed and (chunk := next(stream, b"")):
-            written += copy.write(chunk)
+        if member.file_size < _WORTH_A_WRITER:
+            copy.writelines(_up_to(needed, stream))
+        else:
+            _write_meanwhile(copy, _up_to(needed, stream))
+
+
+def _up_to(size: int, stream: Iterator[bytes]) -> Iterator[bytes]:
+    while size > 0 and (chunk := next(stream, b"")):
+        size -= len(chunk)
+        yield chunk
+
+
+def _write_meanwhile(copy: BinaryIO, stream: Iterator[bytes]) -> None:
+    """Writes each chunk while the next one is inflated. Writing is a fifth of the work."""
+    with ThreadPoolExecutor(1, "writer") as writer:
+        writing = writer.submit(copy.write, next(stream, b""))
+        for chunk in stream:
+            writing.result()
+            writing = writer.submit(copy.write, chunk)
+        writing.result()
 
 
 def add_binary(wheel: Input, member: zipfile.ZipInfo, path: Path) -> None:

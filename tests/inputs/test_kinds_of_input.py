@@ -150,3 +150,11 @@ def test_an_environment_or_its_interpreter_means_its_packages(mixing_wheels, tmp
     Site(next(tmp_path.glob("venv/lib/python*/site-packages"))).install(*mixing_wheels)
     assert run(tmp_path / "venv/bin/python", "-Bc", "import left, right").returncode
     assert only(audit([tmp_path / given]), "mixed-copies").severity == "error"
+
+
+def test_a_large_member_is_read_like_a_small_one(site):
+    source = "char padding[70 << 20] = {1}; void absent(); void (*kept)() = absent;"
+    site.module("p/_m.so", source)
+    site.importing("p")
+    assert "undefined symbol" in site.python("import p").stderr
+    assert verdicts(audit(site.wheels())) == {("undefined-symbol", "error")}

@@ -266,9 +266,11 @@ def hides_its_calls(code: bytes) -> bool:
     if _RETPOLINE_LOOP in code:
         return True
     # In the large code model, a function takes its own address and adds 64-bit constants to it.
+    if not _WIDE_CONSTANT.search(code):
+        return False
     for match in _RELATIVE_DATA.finditer(code):
         (displacement,) = _DISPLACEMENT.unpack_from(code, match.end())
-        if 0 <= match.end() + 4 + displacement < match.start() and _WIDE_CONSTANT.search(code):
+        if 0 <= match.end() + 4 + displacement < match.start():
             return True
     return False
 
