@@ -8,10 +8,12 @@ from packaging_tool.elf.mangling import mangled_scope
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import SITE, Binary, Role
 from packaging_tool.known.catalogue import Library, libraries, library_of, matching
+from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.plugins import interfaces_of, names_entry
 from packaging_tool.model.scenarios.scenario import Scenario
 
 from .context import Context
+from .lookups import looked_up_by_name
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -84,7 +86,8 @@ def hide(context: Context, file: Binary, library: Library | None, is_victim: boo
     entries += [interface.entry for interface in interfaces_of(file)]
     api = _exports_the_c_api(context, file, library)
     if entries and not borrowers:
-        looked_up = context.knowledge.looked_up_by_name(context.scenarios.plan, file)
+        mentioned = context.knowledge.mentioned_in(file.source, top_of(file.location))
+        looked_up = looked_up_by_name(context.scenarios.plan, file, mentioned)
         entries += sorted(filter(_PLAIN_NAME.fullmatch, looked_up))
         return (
             f"link {file} with the version script `{{ global: {'; '.join(entries)}; local: *; }};`"

@@ -11,7 +11,7 @@ from packaging_tool.known.catalogue import Library, recognised
 
 from .copies import LibraryCopy, find_copies
 from .interpositions import Interpositions
-from .lookups import looked_up_by_name
+from .lookups import mentioned_in
 from .sentinels import exposed_users
 from .type_keys import binding_libraries, type_names
 
@@ -35,7 +35,7 @@ class Knowledge:
         self.exposed_users = functools.cache(lambda file: list(exposed_users(file)))
         self.binding_libraries = functools.cache(lambda file: list(binding_libraries(file)))
         self.type_names = functools.cache(type_names)
-        self.looked_up_by_name = functools.cache(looked_up_by_name)
+        self.mentioned_in = functools.cache(mentioned_in)
         self.identical = functools.cache(are_one_link)
 
     def copies(self, file: Binary) -> dict[str, LibraryCopy]:

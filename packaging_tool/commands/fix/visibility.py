@@ -8,6 +8,7 @@ from packaging_tool.analysis.clash import Clash
 from packaging_tool.analysis.lookups import (
     looked_up_by_name,
     may_be_its_api,
+    mentioned_in,
     spelled_in_native_code,
 )
 from packaging_tool.base.wording import count
@@ -15,6 +16,7 @@ from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library, libraries, library_of
 from packaging_tool.known.system import is_interposed_by_design, system_library
+from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.plugins import interfaces_of
 from packaging_tool.model.scenarios.view import Scenarios
 
@@ -107,7 +109,9 @@ def _imported_by_others(scenarios: Scenarios, file: Binary) -> set[str]:
 def _own_c_api(scenarios: Scenarios, file: Binary, names: set[str]) -> set[str]:
     """The file's own C API, which ctypes or `dlsym` may ask for."""
     plain = {n for n in names if not n.startswith("_Z") and not file.symbols.definition(n).is_data}
-    if not file.entry_points:
-        return set(filter(may_be_its_api, plain))
-    spelled = spelled_in_native_code(file, set(filter(may_be_its_api, plain)))
-    return plain & (looked_up_by_name(scenarios.plan, file) | spelled)
+    api = set(filter(may_be_its_api, plain))
+    if not file.entry_points or not plain:
+        return api
+    mentioned = mentioned_in(file.source, top_of(file.location))
+    in_python = plain & looked_up_by_name(scenarios.plan, file, mentioned)
+    return in_python | spelled_in_native_code(file, api)
