@@ -74,6 +74,8 @@ def _undefined(loaded: LoadedObject, objects: _Objects, musl: bool) -> tuple[str
             named.append(name)  # whereas a system's library is as new as the wheel needs
     if unnamed and all(map(_is_known, filter(None, map(objects.get, loaded.scope)))):
         sonames = [other.elf.soname for other in loaded.scope if not other.elf.contents]
+        if musl:
+            sonames.append(system.MUSL)
         in_musl = system.system_library(system.MUSL).symbols.exports if musl else ()
         for name in unnamed:
             if name not in in_musl and not any(

@@ -164,3 +164,15 @@ def test_the_library_path_comes_before_an_rpath(site, monkeypatch):
     assert predicted_bindings(site.root, "--load=libuser.so") == {
         ("libuser.so", "owner", "b/libdep.so")
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "fails"), [("___tls_get_addr", False), ("__stat_time64", False), ("absent", True)]
+)
+def test_musl_has_more_symbols_on_a_32_bit_machine(site, name, fails):
+    """No such loader is at hand. The names are from a published wheel and from musl's headers."""
+    flags = ["--target=i386-linux-musl", "-nostdlib", "-fuse-ld=lld"]
+    source = f"void {name}(void); void (*kept)(void) = {name};"
+    site.library("p/libx.so", source, *flags, compiler="clang")
+    wheel = site.wheel("p", tag=MUSL.replace("x86_64", "i686"))
+    assert audit([wheel], sequence=[Load("p/libx.so")]).fails() == fails
