@@ -35,8 +35,7 @@ class BoundTypes:
     """What one file does with a binding library."""
 
     def __init__(self, file: Binary) -> None:
-        assert file.elf.contents
-        self._file, self._contents = file, file.elf.contents
+        self._file, self._contents = file, file.elf.mapped
         self._graph = CallGraph(file.elf)
         self._pointers, self._tracer = (
             self._graph.pointers,

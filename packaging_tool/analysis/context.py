@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
-from packaging_tool.known.catalogue import Library
+from packaging_tool.known.catalogue import Library, Registry, TypeRegistry, registries
 from packaging_tool.model.loader.objects import LoadedObject
 from packaging_tool.model.scenarios.scenario import Scenario
 from packaging_tool.model.scenarios.view import Scenarios
@@ -56,24 +56,25 @@ class Context:
         ]
 
     @functools.cached_property
-    def shared_registries(self) -> dict[tuple[Library, Binary], dict[Binary, None]]:
-        """For each registry, the other files that reach it in any scenario."""
-        users: dict[tuple[Library, Binary], dict[Binary, None]] = {}
+    def shared_registries(self) -> dict[tuple[Registry, Binary], dict[Binary, None]]:
+        """For each registry and the file that holds it, the other files that ever reach it."""
+        users: dict[tuple[Registry, Binary], dict[Binary, None]] = {}
         for scenario in self.scenarios.all:
             for loaded in scenario.fresh:
-                for library in sorted(self.routes.leaves(loaded.bindings), key=lambda x: x.name):
-                    owner = self.routes.owner(scenario.process, loaded.file, library)
+                borrowed = self.routes.leaves(loaded.bindings)
+                for registry in filter(borrowed.__contains__, registries()):
+                    owner = self.routes.owner(scenario.process, loaded.file, registry)
                     if owner is not loaded.file:
-                        users.setdefault((library, owner), {})[loaded.file] = None
+                        users.setdefault((registry, owner), {})[loaded.file] = None
         return users
 
     @functools.cached_property
-    def binding_users(self) -> dict[tuple[Library, str], list[Binary]]:
+    def binding_users(self) -> dict[tuple[TypeRegistry, str], list[Binary]]:
         """The files that use each binding library, by their registry key where that is plain."""
-        users: dict[tuple[Library, str], list[Binary]] = {}
+        users: dict[tuple[TypeRegistry, str], list[Binary]] = {}
         for file in self.files:
-            for library_and_key in self.knowledge.binding_libraries(file):
-                users.setdefault(library_and_key, []).append(file)
+            for types_and_key in self.knowledge.binding_libraries(file):
+                users.setdefault(types_and_key, []).append(file)
         return users
 
     def borrowers(self, file: Binary) -> dict[Binary, set[str]]:

@@ -18,12 +18,11 @@ def registered_by_program(
     file: Binary, program: Binary, registry: Registry, name: str
 ) -> Registration | None:
     """The registration of `name` in the file, if the program's own calls can lead to it."""
-    assert file.elf.contents
     graph = CallGraph(file.elf)
     text = re.escape(name.encode() + b"\0")
     places = (
         start + match.start()
-        for start, chunk in file.elf.contents.constants()
+        for start, chunk in file.elf.mapped.constants()
         for match in re.finditer(text, chunk)
     )
     for function in sorted({user for place in places for user in graph.users(place)}):

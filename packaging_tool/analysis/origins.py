@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from packaging_tool.base.errors import InputError
+from packaging_tool.base.evidence import Origin
 from packaging_tool.base.file_names import stable_name
-from packaging_tool.base.findings import Origin
 from packaging_tool.elf.identity import build_id
 from packaging_tool.inputs.build_trees.graph import LinkGraph
 from packaging_tool.inputs.build_trees.objects import ObjectFile, archive_index, read_objects

@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 from packaging_tool.inputs.model import Binary, Role
-from packaging_tool.known.catalogue import Library, compiled, libraries, matches
+from packaging_tool.known.catalogue import Registry, compiled, matches, registries
 from packaging_tool.model.loader.binding import Bindings
 from packaging_tool.model.loader.process import Process
 
@@ -25,33 +25,32 @@ class Routes:
         self._seen: set[str] = set()
         self._route_names: set[str] = set()
 
-    def leaves(self, bindings: Bindings) -> set[Library]:
-        """The libraries for which the file relies on another file's registry code."""
-        return {library for library, _ in self._exits(bindings)}
+    def leaves(self, bindings: Bindings) -> set[Registry]:
+        """The registries for which the file relies on another file's code."""
+        return {registry for registry, _ in self._exits(bindings)}
 
-    def hops(self, process: Process, file: Binary, library: Library) -> list[Hop]:
-        assert library.registry
+    def hops(self, process: Process, file: Binary, registry: Registry) -> list[Hop]:
         hops = []
-        for step in range(len(library.registry.steps)):
-            if hop := self._exits(process.objects[file].bindings).get((library, step)):
+        for step in range(len(registry.steps)):
+            if hop := self._exits(process.objects[file].bindings).get((registry, step)):
                 hops.append(hop)
                 file = hop.target
         return hops
 
-    def owner(self, process: Process, file: Binary, library: Library) -> Binary:
-        hops = self.hops(process, file, library)
+    def owner(self, process: Process, file: Binary, registry: Registry) -> Binary:
+        hops = self.hops(process, file, registry)
         return hops[-1].target if hops else file
 
-    def _find_exits(self, bindings: Bindings) -> dict[tuple[Library, int], Hop]:
+    def _find_exits(self, bindings: Bindings) -> dict[tuple[Registry, int], Hop]:
         exits, symbols = {}, bindings.file.symbols
         for provider, names in bindings.foreign.items():
             if provider.role is Role.SYSTEM:
                 continue
             for name in self._on_a_route(names):
-                library, step = _step_of(name)
-                is_entry = library.registry and matches(library.registry.imported_entry, name)
+                registry, step = _step_of(name)
+                is_entry = matches(registry.imported_entry, name)
                 if name not in symbols.copied and (name in symbols.imports or not is_entry):
-                    exits[library, step] = Hop(bindings.file, name, provider)
+                    exits[registry, step] = Hop(bindings.file, name, provider)
         return exits
 
     def _on_a_route(self, names: frozenset[str]) -> list[str]:
@@ -62,15 +61,14 @@ class Routes:
         return sorted(names & self._route_names)
 
 
-def _step_of(name: str) -> tuple[Library, int]:
+def _step_of(name: str) -> tuple[Registry, int]:
     return next(key for key, text in _steps().items() if matches(text, name))
 
 
 @functools.cache
-def _steps() -> dict[tuple[Library, int], str]:
+def _steps() -> dict[tuple[Registry, int], str]:
     return {
-        (library, step): pattern
-        for library in libraries().values()
-        if library.registry
-        for step, pattern in enumerate(library.registry.steps)
+        (registry, step): pattern
+        for registry in registries()
+        for step, pattern in enumerate(registry.steps)
     }

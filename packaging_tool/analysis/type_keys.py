@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from packaging_tool.elf.pointers import Pointers
 from packaging_tool.inputs.model import Binary
-from packaging_tool.known.catalogue import Library, TypeRegistry, libraries, matches, matching
+from packaging_tool.known.catalogue import TypeRegistry, libraries, matches, matching
 
 # The vtable that each `std::type_info` of a class or an enum starts with.
 _KIND_OF_TYPE = re.compile(r"_ZTVN10__cxxabiv1\d+__(\w*class|enum)_type_info")
@@ -20,25 +20,25 @@ LARGE = 16 << 20  # bytes; such a file is searched for types, and not asked for 
 
 
 @functools.cache
-def _binding_libraries() -> list[tuple[Library, TypeRegistry]]:
-    return [(library, library.types) for library in libraries().values() if library.types]
+def _type_registries() -> list[TypeRegistry]:
+    return [library.types for library in libraries().values() if library.types]
 
 
-def binding_libraries(file: Binary) -> Iterator[tuple[Library, str]]:
-    """Each with its registry key; or with none, where that takes reading the code."""
+def binding_libraries(file: Binary) -> Iterator[tuple[TypeRegistry, str]]:
+    """The tables of types that the file uses, each with its key. That is '' if only code tells."""
     contents, imports = file.elf.contents, file.symbols.imports
-    for library, types in _binding_libraries():
+    for types in _type_registries():
         if not contents:
             continue
         if types.hint in imports:
             address = contents.find((types.key or types.key_format).encode())
             if address is not None:
                 key = contents.image.peek(address, 256).partition(b"\0")[0] if types.key else b""
-                yield library, key.decode(errors="replace")
+                yield types, key.decode(errors="replace")
         elif types.imported and file.entry_points and takes_from_a_library(file, types):
-            yield library, ""
+            yield types, ""
         elif backend := backend_of(file, types):
-            yield library, backend
+            yield types, backend
 
 
 def backend_of(file: Binary, types: TypeRegistry) -> str:
@@ -69,12 +69,11 @@ def type_names(file: Binary, types: TypeRegistry) -> set[str] | None:
 
     Far too many, but found without reading any code.
     """
-    assert file.elf.contents
     imports, pointers = file.symbols.imports, Pointers(file.elf)
     kinds = [index for name, index in imports.items() if _KIND_OF_TYPE.match(name)]
     if not kinds:
         return None
-    places = (at for index in kinds for at in file.elf.contents.relocations.places_of(index))
+    places = (at for index in kinds for at in file.elf.mapped.relocations.places_of(index))
     names = {pointers.string(pointers.at(place + 8).address & ~(1 << 63)) or "" for place in places}
     names.update(name[4:] for name in imports if name.startswith("_ZTI"))
     return {name.lstrip("*") for name in names if is_bindable(name, types)}
@@ -86,14 +85,13 @@ def is_bindable(name: str, types: TypeRegistry) -> bool:
 
 def mentioned_types(file: Binary, names: Collection[str]) -> set[str] | None:
     """Those of `names` that a large file may have. None if they are too varied to search for."""
-    assert file.elf.contents
     starts = {name[:_START].encode() for name in names}
     if len(starts) > _FEW_STARTS:
         return None
     found = {name for name in names if f"_ZTI{name}" in file.symbols.imports}
     if not starts:
         return found
-    for _, chunk in file.elf.contents.constants():
+    for _, chunk in file.elf.mapped.constants():
         for start in filter(chunk.__contains__, starts):
             texts = re.findall(re.escape(start) + rb"[\w$.]*", chunk)
             found.update(text.decode() for text in texts)

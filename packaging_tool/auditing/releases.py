@@ -1,16 +1,14 @@
 """Compare a release with the last one."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-from packaging_tool.analysis.clash import Clash
-from packaging_tool.base.findings import Finding, Report, worst_first
+from packaging_tool.analysis.problem import Problem
 from packaging_tool.inputs.model import Input, Role
 from packaging_tool.inputs.tags import are_builds_for_one_place
 from packaging_tool.rules import changed_interface, incomplete_analysis
 
-from .engine import Verdict
-from .verdicts import to_finding
+from .baseline import Baseline
+from .grading import grade
 
 
 def in_place_of_the_new(inputs: Sequence[Input], last: Sequence[Input]) -> list[Input]:
@@ -23,31 +21,34 @@ def in_place_of_the_new(inputs: Sequence[Input], last: Sequence[Input]) -> list[
     return [*last, *kept]
 
 
-def compared(
-    report: Report, before: Report, inputs: Sequence[Input], last: Sequence[Input]
-) -> Report:
-    """Without the findings that the last release had too, and with what has changed."""
-    partners = {item: _partners(item, last) for item in inputs if item.role is Role.MAIN}
-    kept = [finding for finding in report.findings if not _is_old(finding, before, partners)]
-    suppressed = report.suppressed + len(report.findings) - len(kept)
-    changes: dict[tuple[str, tuple[str, ...]], Finding] = {}
-    for new, olds in partners.items():
-        for clash in (clash for old in olds for clash in changed_interface.changes(old, new)):
-            finding = to_finding(Verdict(changed_interface.RULE, clash), inputs)
-            first = changes.setdefault((finding.message, finding.names), finding)
-            labels = tuple(dict.fromkeys(first.inputs + finding.inputs))
-            changes[finding.message, finding.names] = replace(first, inputs=labels)
-    gaps: list[Clash] = [
-        incomplete_analysis.not_compared(new, is_alone=not any(partners.values()))
-        for new, olds in partners.items()
-        if not olds and new.binaries and not new.fetched_for
-    ]
-    findings = [
-        *kept,
-        *changes.values(),
-        *(to_finding(Verdict(incomplete_analysis.RULE, gap), inputs) for gap in gaps),
-    ]
-    return replace(report, findings=tuple(worst_first(findings)), suppressed=suppressed)
+class LastRelease:
+    """For each build of a release, the problems of the last release's builds for its place."""
+
+    def __init__(
+        self, inputs: Sequence[Input], last: Sequence[Input], its_problems: Sequence[Problem]
+    ) -> None:
+        self._partners = {item: _partners(item, last) for item in inputs if item.role is Role.MAIN}
+        self._baselines: dict[str, Baseline] = {}
+        for new, olds in self._partners.items():
+            # A fetched dependency is no part of the release, and is the same in both audits.
+            if olds or not new.fetched_for:
+                labels = {old.label for old in olds}
+                known = (problem for problem in its_problems if labels & set(problem.inputs))
+                self._baselines[new.label] = Baseline.of(known, grade)
+
+    def covers(self, problem: Problem, names: Sequence[str]) -> bool:
+        """Whether each build that has the problem had it before, and no milder."""
+        baselines = [self._baselines[label] for label in problem.inputs if label in self._baselines]
+        known = (baseline.covers(problem, names, grade(problem)) for baseline in baselines)
+        return bool(baselines) and all(known)
+
+    def changes(self) -> Iterator[Problem]:
+        for new, olds in self._partners.items():
+            for old in olds:
+                yield from changed_interface.changes(old, new)
+            if not olds and new.binaries and not new.fetched_for:
+                is_alone = not any(self._partners.values())
+                yield incomplete_analysis.not_compared(new, is_alone)
 
 
 def _is_the_same_project(new: Input, old: Input) -> bool:
@@ -60,23 +61,3 @@ def _partners(new: Input, last: Sequence[Input]) -> list[Input]:
     return [
         old for old in last if _is_the_same_project(new, old) and are_builds_for_one_place(new, old)
     ]
-
-
-def _is_old(finding: Finding, before: Report, partners: dict[Input, list[Input]]) -> bool:
-    """Whether each build of the release that has the finding had it before, and no milder."""
-    rule, subject, files = finding.identity
-    had_it = {
-        label
-        for old in before.findings
-        if old.identity[:2] == (rule, subject)
-        and set(files) <= set(old.identity[2])
-        and finding.severity.rank <= old.severity.rank
-        for label in old.inputs
-    }
-    # A fetched dependency is no part of the release, and is the same in both audits.
-    builds = [
-        olds
-        for new, olds in partners.items()
-        if new.label in finding.inputs and (olds or not new.fetched_for)
-    ]
-    return bool(builds) and all(any(old.label in had_it for old in olds) for olds in builds)

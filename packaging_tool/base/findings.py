@@ -1,12 +1,10 @@
 """The results of an audit, as plain data."""
 
 import enum
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from .evidence import Blame, Confirmation, Doubt, Origin
 from .file_names import stable_name
-
-INCOMPLETE_ANALYSIS = "incomplete-analysis"  # the rule whose findings every summary counts
 
 
 class Severity(enum.StrEnum):
@@ -18,15 +16,10 @@ class Severity(enum.StrEnum):
 
     @property
     def rank(self) -> int:
-        return list(Severity).index(self)
+        return _RANKS[self]
 
 
-class Blame(enum.IntEnum):
-    """Whether a finding is why a recorded process failed."""
-
-    NONE = 0
-    POSSIBLE = 1
-    CERTAIN = 2
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,29 +44,12 @@ class Binding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Confirmation:
-    """What happened when a finding's load order was really run."""
-
-    status: str  # "confirmed", "not-reproduced" or "not-runnable"
-    detail: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Origin:
-    """How a copy of a library got into a file, by the build tree."""
-
-    file: str
-    chain: tuple[str, ...]  # from the file to the library's archive
-    location: str = ""  # `CMakeLists.txt:11`, where the build tree tells
-
-
-@dataclass(frozen=True, kw_only=True)
 class Background:
-    """What the gate and the reports know of a finding, beyond its public fields."""
+    """What the reports know of a finding, beyond its public fields."""
 
-    subject: str | None = None  # what a baseline knows it by, if not by its library
-    former_subjects: tuple[str, ...] = ()  # that earlier releases may have recorded
-    meeting: tuple[str, ...] = ()  # findings of one meeting are one crash
+    subject: str = ""
+    culprits: tuple[str, ...] = ()
+    not_checked: str = ""
     modes: dict[str, str] = field(default_factory=dict)  # how each file was loaded
     releases: tuple[str, ...] = ()  # the distributions involved, with their versions
     sites: tuple[str, ...] = ()  # lines to point at, best first
@@ -101,13 +77,14 @@ class Finding:
     confirmation: Confirmation | None = None
     safe_order: tuple[str, ...] = ()  # the same steps, in an order that the model finds to work
     origins: tuple[Origin, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
     _background: Background = field(default_factory=Background, repr=False, compare=False)
 
     @property
     def identity(self) -> tuple[str, str, tuple[str, ...]]:
-        """The rule, its subject and the files: the same across rebuilds, versions and Pythons."""
-        subject = self.library if self._background.subject is None else self._background.subject
-        return self.rule, stable_name(subject), tuple(sorted(set(map(stable_name, self.files))))
+        """The rule, its subject and the culprits, which rebuilds and new versions keep."""
+        culprits = sorted(set(map(stable_name, self._background.culprits)))
+        return self.rule, stable_name(self._background.subject), tuple(culprits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,8 +122,3 @@ class Report:
 
     def fails(self, at: Severity = Severity.ERROR) -> bool:
         return any(finding.severity.rank >= at.rank for finding in self.findings)
-
-
-def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    """Those of one severity keep their order."""
-    return sorted(findings, key=lambda finding: -finding.severity.rank)

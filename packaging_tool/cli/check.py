@@ -9,9 +9,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from packaging_tool.auditing.audit import Request, run_audit
-from packaging_tool.auditing.baseline import read_baseline, write_baseline
-from packaging_tool.auditing.policy import apply_policy, through_gate
+from packaging_tool.auditing.audit import Request, examined
+from packaging_tool.auditing.baseline import write_baseline
+from packaging_tool.auditing.gate import Gate
+from packaging_tool.auditing.reporting import report_of
 from packaging_tool.auditing.settings import FORMATS
 from packaging_tool.base.atomic import write_text
 from packaging_tool.base.errors import InputError
@@ -61,7 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--confirm",
         action="store_true",
-        help="load each error's order in a subprocess. This RUNS the wheels' code",
+        help="try each error, and each warning that rests on a doubt. This RUNS the wheels' code",
     )
     add("--python", default=sys.executable, help="the interpreter for --confirm")
     add("--timeout", type=float, default=120, metavar="SECONDS", help="for each load (120)")
@@ -110,16 +111,16 @@ def run(arguments: argparse.Namespace) -> int:
     reports = [arguments.trace, *(path for _, path in files)]
     output.refuse_overwriting(inputs, [*reports, arguments.write_baseline])
     output.refuse_overwriting([settings.baseline], reports)
-    if settings.baseline and not arguments.write_baseline:
-        read_baseline(settings.baseline)  # a bad one should fail before the audit's work
+    # A bad baseline should fail before the audit's work.
+    gate = Gate(settings) if arguments.write_baseline else Gate.of(settings)
     with ExitStack() as stack:
         stack.enter_context(options.traced(arguments.trace))
-        confirm = None
+        observe = None
         if arguments.confirm:
-            from packaging_tool.commands.confirm import Confirmer
+            from packaging_tool.commands.confirm.confirmer import Confirmer
 
             scratch = stack.enter_context(private_folder())
-            confirm = Confirmer(scratch, arguments.python, arguments.timeout).confirm
+            observe = Confirmer(scratch, arguments.python, arguments.timeout).observe
         request = Request(
             paths=arguments.paths,
             sequence=settings.sequence,
@@ -135,13 +136,14 @@ def run(arguments: argparse.Namespace) -> int:
             program=arguments.program,
             build_folders=build_folders,
             progress=stack.enter_context(options.progress_bar()),
-            confirm=confirm,
+            observe=observe,
         )
-        report = run_audit(request)
-    if arguments.write_baseline:
-        write_baseline(arguments.write_baseline, apply_policy(report, settings))
-        settings = replace(settings, baseline=arguments.write_baseline)
-    report = through_gate(report, settings)
+        examination = stack.enter_context(examined(request))
+        if arguments.write_baseline:
+            gate = replace(gate, last_release=examination.last_release)
+            gate = gate.accepting(examination.problems)
+            write_baseline(arguments.write_baseline, gate.baseline)
+        report = report_of(examination, gate)
     fail_on = Severity(settings.fail_on)
     verbose = arguments.verbose or fail_on is Severity.NOTE
     for form, path in files:

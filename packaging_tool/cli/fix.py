@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from packaging_tool.auditing.gate import Gate
 from packaging_tool.base.errors import ConfigError
 from packaging_tool.base.findings import Severity
 from packaging_tool.commands.fix.fixing import Request, fix
@@ -32,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
         request = Request(
             arguments.wheels,
             None if arguments.dry_run else arguments.out,
-            settings,
+            Gate.of(settings),
             Severity.WARNING if arguments.warnings else Severity.ERROR,
             arguments.version_script,
             lambda task, done, total: progress(line(task), done, total) if progress else None,

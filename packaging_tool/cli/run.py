@@ -4,8 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from packaging_tool.auditing.baseline import read_baseline
-from packaging_tool.auditing.policy import through_gate
+from packaging_tool.auditing.gate import Gate
 from packaging_tool.base.atomic import write_text
 from packaging_tool.base.findings import Severity
 from packaging_tool.commands.run.explaining import explain_run
@@ -38,11 +37,10 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.config or "pyproject.toml", settings.baseline]
     output.refuse_overwriting(inputs, [arguments.output, arguments.trace])
     output.refuse_replacing_code([arguments.output, arguments.trace])
-    if settings.baseline:
-        read_baseline(settings.baseline)  # a bad one should fail before the command runs
+    gate = Gate.of(settings)  # a bad baseline should fail before the command runs
     with options.traced(arguments.trace):
-        report, status = explain_run(arguments.command)
-    report, fail_on = through_gate(report, settings), Severity(settings.fail_on)
+        report, status = explain_run(arguments.command, gate)
+    fail_on = Severity(settings.fail_on)
     verbose = arguments.verbose or fail_on is Severity.NOTE
     if arguments.output:
         write_text(arguments.output, output.rendered(report, settings.format, verbose))

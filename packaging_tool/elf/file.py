@@ -82,6 +82,17 @@ class ElfFile:
     def size(self) -> int:
         return self.contents.image.size if self.contents else 0
 
+    @property
+    def mapped(self) -> Contents:
+        """The contents, for code that reads them and so is given only real files."""
+        if not self.contents:
+            raise MalformedElfError(self.defect or "it is known only from data")
+        return self.contents
+
+    def has_text(self, text: str) -> bool:
+        """Whether the text is among its string constants."""
+        return self.contents is not None and self.contents.find(text.encode()) is not None
+
 
 def is_loadable(header: Header) -> bool:
     """False for objects, core dumps and GPU code."""

@@ -8,8 +8,7 @@ _BLOCK = 1 << 20
 
 
 def build_id(elf: ElfFile) -> bytes:
-    assert elf.contents
-    image = elf.contents.image
+    image = elf.mapped.image
     for segment in image.segments:
         if segment.kind == "PT_NOTE":
             notes = image.peek(segment.address, min(segment.file_size, 1024))

@@ -23,10 +23,9 @@ class Pointers:
     """A file's pointers, strings and function boundaries."""
 
     def __init__(self, elf: ElfFile) -> None:
-        assert elf.contents
         self._symbols = elf.symbols
-        self._contents = elf.contents
-        self.image = elf.contents.image
+        self._contents = elf.mapped
+        self.image = elf.mapped.image
         self.function_around = functools.lru_cache(1 << 16)(self._function_around)
 
     def at(self, address: int) -> Pointer:

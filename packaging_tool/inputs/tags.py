@@ -114,6 +114,14 @@ def oldest_glibc(item: Input) -> tuple[int, int] | None:
     return min(filter(None, (glibc_of(tag.platform) for tag in item.tags)), default=None)
 
 
+def policy_of(item: Input) -> str:
+    """The policy by which a wheel's tag promises libraries; '' for a plain `linux` tag."""
+    c_libraries = {system.c_library for system in systems(item)}
+    if c_libraries == {""}:
+        return ""
+    return "musllinux" if "musl" in c_libraries else "manylinux"
+
+
 def are_builds_for_one_place(first: Input, second: Input) -> bool:
     """Whether some Python on some machine could install either."""
     has_python = any(

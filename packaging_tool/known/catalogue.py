@@ -72,6 +72,7 @@ class Registry:
     object_registers_once: bool = False
     writer_text: str = ""  # a string that only the registering function uses
     reader_text: str = ""  # likewise for looking a name up
+    library: "Library" = field(init=False, repr=False)
 
     @property
     def entry(self) -> str:
@@ -119,10 +120,6 @@ class PluginInterface:
     option: str = ""  # that tells such a program to, before the plugin's path
     mode: Literal["local", "global", "deepbind"] = "global"
 
-    @property
-    def text(self) -> bytes:
-        return self.entry.encode() + b"\0"
-
 
 @dataclass(eq=False)
 class TypeRegistry:
@@ -139,6 +136,7 @@ class TypeRegistry:
     backend: str = ""  # a string before the name of a module that has the library's code
     has_local_types: bool = False
     exempt: str = ""  # mangled types that are never refused
+    library: "Library" = field(init=False, repr=False)
 
 
 @dataclass(eq=False)
@@ -164,6 +162,12 @@ class Library:
     registry: Registry | None = None
     system: SystemUse | None = None
     components: list[Component] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.registry:
+            self.registry.library = self
+        if self.types:
+            self.types.library = self
 
     def __str__(self) -> str:
         return self.title
@@ -226,6 +230,11 @@ def libraries() -> dict[str, Library]:
 
 
 @functools.cache
+def registries() -> list[Registry]:
+    return [library.registry for library in libraries().values() if library.registry]
+
+
+@functools.cache
 def _classifier(
     present: frozenset[Library] | None,
 ) -> tuple[re.Pattern[str], dict[str | None, Library]]:
@@ -262,7 +271,7 @@ def registry_exports(symbols: Symbols, pattern: str) -> list[str]:
 def _all_registry_exports(symbols: Symbols) -> list[str]:
     """One pass over a large table serves all registries."""
     patterns = []
-    for registry in filter(None, (library.registry for library in libraries().values())):
+    for registry in registries():
         patterns += [*registry.steps, registry.entry, registry.lazy_triggers, registry.values_call]
     return matching("|".join(filter(None, patterns)), symbols.exports)
 

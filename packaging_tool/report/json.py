@@ -33,4 +33,5 @@ def _finding(finding: Finding) -> dict[str, object]:
         "origins": [asdict(origin) for origin in finding.origins],
         "bindings": [binding_row(binding) for binding in finding.bindings],
         "confirmation": finding.confirmation and asdict(finding.confirmation),
+        "doubts": [{"condition": doubt.condition, "site": doubt.site} for doubt in finding.doubts],
     }

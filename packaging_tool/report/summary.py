@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from packaging_tool.base import limits
-from packaging_tool.base.findings import INCOMPLETE_ANALYSIS, Finding, Report, Severity
+from packaging_tool.base.findings import Finding, Report, Severity
 from packaging_tool.base.wording import count
 
 _BEFORE_PACKAGES = re.compile(r"(?<![^\s(`])[^\s(`=]*/(?:site|dist)-packages/")
@@ -25,10 +26,15 @@ def checked(report: Report) -> str:
     files = count(sum(item.elf_files for item in native), "ELF file")
     if sources := sum(item.python_files for item in native):
         files += f" and {count(sources, 'Python file')}"
-    text = f"Checked {files}{f' in {where}' if native else ''}: {', '.join(results)}."
-    if gaps := sum(finding.rule == INCOMPLETE_ANALYSIS for finding in report.findings):
-        text += f" {count(gaps, 'thing')} could not be read or followed."
-    return text
+    return f"Checked {files}{f' in {where}' if native else ''}: {', '.join(results)}."
+
+
+def not_checked(findings: Iterable[Finding]) -> list[str]:
+    """A line for each thing that these findings say was left out."""
+    things = list(dict.fromkeys(filter(None, (f._background.not_checked for f in findings))))
+    if len(things) > limits.SHOWN_FILES + 1:
+        things[limits.SHOWN_FILES :] = [f"and {len(things) - limits.SHOWN_FILES:,} more"]
+    return [f"not checked: {shortened(thing)}" for thing in things]
 
 
 def not_modelled(report: Report) -> str:
@@ -48,7 +54,7 @@ def not_modelled(report: Report) -> str:
 
 
 def without_elf(report: Report) -> list[str]:
-    """Pure Python is not worth a line, unless there is nothing else."""
+    """A line that says that the inputs are pure Python, if all of them are."""
     if any(item.elf_files for item in report.checked):
         return []
     if len(report.checked) == 1:
@@ -94,8 +100,8 @@ def evidence(finding: Finding, everything: bool) -> tuple[list[tuple[str, str]],
 
 
 def advice(finding: Finding, everything: bool = False) -> list[str]:
-    """Where it came from and what to do, a line each."""
-    lines = []
+    """What a finding rests on, where it came from and what to do, a line each."""
+    lines = [f"only if: {doubt.condition}" for doubt in finding.doubts]
     origins = finding.origins if everything else finding.origins[: limits.SHOWN_FILES]
     for origin in origins:
         place = f" ({origin.location})" if origin.location else ""
@@ -107,7 +113,7 @@ def advice(finding: Finding, everything: bool = False) -> list[str]:
         lines.append(f"also: {count(len(also), 'other finding')} with the same cause")
     lines.append(f"fix: {finding.fix}")
     if finding.safe_order:
-        lines.append(f"until then, this order works: `{'; '.join(finding.safe_order)}`")
+        lines.append(f"order: for now, this order works: `{'; '.join(finding.safe_order)}`")
     if finding.confirmation:
         lines.append(f"{finding.confirmation.status}: {finding.confirmation.detail}")
     return lines

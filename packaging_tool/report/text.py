@@ -16,11 +16,7 @@ _COLOURS = {Severity.ERROR: 31, Severity.WARNING: 33, Severity.NOTE: 36}
 def render(report: Report, verbose: bool = False, colour: bool = False, width: int = 0) -> str:
     """With a `width`, lines are wrapped between words."""
     lines = [row for text in processes.endings(report) for row in (*_wrapped(text, width), "")]
-    shown = [
-        finding
-        for finding in report.findings
-        if verbose or finding.severity is not Severity.NOTE or finding._background.is_always_shown
-    ]
+    shown = [finding for finding in report.findings if verbose or _is_always_shown(finding)]
     for finding in shown:
         message = finding.message if verbose else summary.shortened(finding.message)
         label = f"{finding.severity}[{finding.rule}]"
@@ -38,6 +34,8 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
     lines += map(
         line, [*summary.fetched(report), *summary.each_wheel(report), *summary.without_elf(report)]
     )
+    hidden = (f for f in report.findings if not verbose and not _is_always_shown(f))
+    lines += (row for text in summary.not_checked(hidden) for row in _wrapped(text, width))
     if verbose and any(item.elf_files for item in report.checked):
         lines += _wrapped(summary.not_modelled(report), width)
     if report.findings or any(item.elf_files for item in report.checked):
@@ -50,6 +48,10 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
         copies = (f"{library} in {some(list(files))}" for library, files in holders.items())
         lines += _wrapped(summary.shortened(f"Copies: {'; '.join(copies)}."), width)
     return "\n".join(lines) + "\n"
+
+
+def _is_always_shown(finding: Finding) -> bool:
+    return finding.severity is not Severity.NOTE or finding._background.is_always_shown
 
 
 def _wrapped(text: str, width: int) -> list[str]:

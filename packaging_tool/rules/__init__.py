@@ -1,7 +1,11 @@
-"""One module and one page for each rule: scenarios in, clashes out."""
+"""One module and one page for each rule: scenarios in, problems out."""
 
 import functools
+from collections.abc import Callable, Iterable
 from pathlib import Path
+
+from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.problem import Problem, Rule
 
 from . import (
     captured_library,
@@ -28,31 +32,29 @@ from . import (
     wrong_tag,
 )
 
-# Findings of one severity are reported in this order, and the first leads those that are merged.
-RULES = (
-    registered_twice.RULE,
-    mixed_copies.RULE,
-    exported_copy.RULE,
-    default_domain.RULE,
-    duplicate_copy.RULE,
-    missing_registration.RULE,
-    split_registry.RULE,
-    shared_unique.RULE,
-    soname_clash.RULE,
-    undefined_symbol.RULE,
-    missing_dependency.RULE,
-    unloadable_file.RULE,
-    missing_entry_point.RULE,
-    static_tls.RULE,
-    executable_stack.RULE,
-    wrong_tag.RULE,
-    captured_library.RULE,
-    changed_interface.RULE,
-    unknown_load_mode.RULE,
-    incomplete_analysis.RULE,
-    unused_ignore.RULE,
-    stale_baseline.RULE,
-)
+CHECKS: dict[Rule, Callable[[Context], Iterable[Problem]]] = {
+    registered_twice.RULE: registered_twice.check,
+    mixed_copies.RULE: mixed_copies.check,
+    exported_copy.RULE: exported_copy.check,
+    default_domain.RULE: default_domain.check,
+    duplicate_copy.RULE: duplicate_copy.check,
+    missing_registration.RULE: missing_registration.check,
+    split_registry.RULE: split_registry.check,
+    shared_unique.RULE: shared_unique.check,
+    soname_clash.RULE: soname_clash.check,
+    undefined_symbol.RULE: undefined_symbol.check,
+    missing_dependency.RULE: missing_dependency.check,
+    unloadable_file.RULE: unloadable_file.check,
+    missing_entry_point.RULE: missing_entry_point.check,
+    static_tls.RULE: static_tls.check,
+    executable_stack.RULE: executable_stack.check,
+    wrong_tag.RULE: wrong_tag.check,
+    captured_library.RULE: captured_library.check,
+    unknown_load_mode.RULE: unknown_load_mode.check,
+    incomplete_analysis.RULE: incomplete_analysis.check,
+}
+# Findings of one severity are reported in this order, and the first leads those that are grouped.
+RULES = (*CHECKS, changed_interface.RULE, unused_ignore.RULE, stale_baseline.RULE)
 RULE_NAMES = tuple(sorted(rule.name for rule in RULES))
 
 

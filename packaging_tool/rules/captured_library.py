@@ -2,19 +2,21 @@
 
 import functools
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from packaging_tool.analysis.advice import hide
-from packaging_tool.analysis.clash import Clash, Repair, Rule
 from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.problem import Harm, Problem, Repair, Rule
 from packaging_tool.analysis.routes import Hop
-from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import count, short_symbol
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.known.catalogue import library_of, stateful_part, system_use
 from packaging_tool.known.system import system_facts
 from packaging_tool.model.scenarios.scenario import Scenario
+
+RULE = Rule("captured-library", repair=Repair.HIDE_SYMBOLS, can_be_confirmed=True)
 
 
 class _Mix(NamedTuple):
@@ -24,7 +26,7 @@ class _Mix(NamedTuple):
     evidence: str
 
 
-def check(context: Context) -> Iterator[Clash]:
+def check(context: Context) -> Iterator[Problem]:
     seen = set()
     for scenario, loaded in context.loads:
         system = loaded.file
@@ -46,25 +48,27 @@ def _judge(
     system: Binary,
     interposer: Binary,
     captured: frozenset[str],
-) -> Iterator[Clash]:
+) -> Iterator[Problem]:
     soname = system.elf.soname
     library = system_use(soname)
     mutable = captured.intersection(system_facts(soname).get("mutable", ()))
     stateful = sorted(name for name in captured if stateful_part(soname, name))
 
-    def clash(
-        severity: Severity,
+    def problem(
+        harm: Harm,
         where: Scenario,
         names: list[str],
-        problem: str,
+        what: str,
         users: dict[Binary, str],
-    ) -> Clash:
+    ) -> Problem:
         evidence = f"exports {short_symbol(names[0])}, {where.how_loaded(interposer)}"
-        return Clash(
-            severity=severity,
-            headline=f"in {where.told(interposer, *users)}, {problem}",
-            fix=hide(context, interposer, None) if stateful or users else "none needed",
+        return Problem(
+            rule=RULE,
+            harm=harm,
+            what=f"in {where.told(interposer, *users)}, {what}",
+            fix=partial(hide, context, interposer, None) if stateful or users else "none needed",
             files={interposer: evidence} | users,
+            affected=list(users),
             cause=(soname, interposer.distribution),
             names=names,
             library=library,
@@ -77,27 +81,26 @@ def _judge(
         for user in filter(lambda user: user is not interposer, users):
             for joint in context.scenarios.together(interposer, user):
                 if half := _half_of_each(joint, system, interposer, user, mutable):
-                    problem = f"{user} uses half of {soname} and half of the copy that captured it"
-                    yield clash(
-                        Severity.ERROR, joint, [half.symbol], problem, {user: half.evidence}
+                    what = f"{user} uses half of {soname} and half of the copy that captured it"
+                    yield problem(
+                        Harm.MIXES_BUILDS, joint, [half.symbol], what, {user: half.evidence}
                     )
                     if not joint.uncertainty:
                         break
     if stateful:
         parts = " and ".join(sorted({stateful_part(soname, name) for name in stateful}))
-        problem = f"{interposer} exports its own {parts}, so the system's {soname} calls into it"
-        # With a stable ABI it takes a second user to do harm, and this order may not even happen.
-        severity = Severity.NOTE if scenario.uncertainty else Severity.WARNING
-        yield clash(severity, scenario, stateful, problem, {})
+        what = f"{interposer} exports its own {parts}, so the system's {soname} calls into it"
+        # With a stable ABI it takes a second user to do harm.
+        yield problem(Harm.FRAGILE, scenario, stateful, what, {})
     elif names := sorted(name for name in captured if library and library_of(name) is library):
-        problem = f"{soname} uses {count(len(names), 'stateless helper')} of {interposer}"
-        yield clash(Severity.NOTE, scenario, names, problem, {})
+        what = f"{soname} uses {count(len(names), 'stateless helper')} of {interposer}"
+        yield problem(Harm.HARMLESS, scenario, names, what, {})
 
 
 def _may_use_both(
     soname: str, captured: frozenset[str], mutable: frozenset[str], user: Binary
 ) -> bool:
-    """Told from its imports, before any order is tried."""
+    """Whether the user's imports alone allow that it works on one object with both copies."""
     imports = user.symbols.imports
     if not mutable.isdisjoint(imports):
         return True
@@ -139,6 +142,3 @@ def _forwarded_call(soname: str, captured: frozenset[str], used: frozenset[str])
                     target, f"calls {short_symbol(name)}, which forwards to the captured function"
                 )
     return None
-
-
-RULE = Rule("captured-library", check, repair=Repair.HIDE_SYMBOLS, can_be_confirmed=True)

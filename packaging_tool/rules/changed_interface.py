@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from packaging_tool.analysis.clash import Clash, Rule
-from packaging_tool.base.findings import Severity
+from packaging_tool.analysis.problem import Harm, Problem, Rule
 from packaging_tool.base.wording import count, some_symbols
 from packaging_tool.elf.symbols import GLOBAL
 from packaging_tool.inputs.model import Binary, Input
 from packaging_tool.inputs.tags import oldest_glibc
 from packaging_tool.known.catalogue import library_of
+
+RULE = Rule("changed-interface", is_always_shown=True)
 
 # Linkers export these of their own accord, and differ in which.
 _LINKERS_OWN = (
@@ -25,31 +26,36 @@ _LINKERS_OWN = (
 )
 
 
-def changes(old: Input, new: Input) -> Iterator[Clash]:
+def changes(old: Input, new: Input) -> Iterator[Problem]:
     before = {
         (file.elf.soname, file.elf.abi): file for file in old.binaries if _is_linked_by_name(file)
     }
     for file in filter(_is_linked_by_name, new.binaries):
         former = before.get((file.elf.soname, file.elf.abi))
         if former and (lost := _lost(former, file)):
-            yield Clash(
-                severity=Severity.WARNING,
-                headline=f"{file.elf.soname} keeps its SONAME and loses "
+            yield Problem(
+                rule=RULE,
+                harm=Harm.RISKY,
+                what=f"{file.elf.soname} keeps its SONAME and loses "
                 f"{count(len(lost), 'export')}, "
                 f"so what was linked against {former.release or old.label} may not load",
                 fix="export them again, or give the library a new SONAME",
                 files={file: f"no longer exports {some_symbols(lost)}"},
                 names=lost,
+                cause=(file.elf.soname, *lost),
+                inputs=[new.label],
             )
     was, now = oldest_glibc(old), oldest_glibc(new)
     if was and now and now > was:
-        yield Clash(
-            severity=Severity.NOTE,
-            headline="the oldest glibc that {} supports has risen from {}.{} to {}.{}".format(
+        yield Problem(
+            rule=RULE,
+            harm=Harm.HARMLESS,
+            what="the oldest glibc that {} supports has risen from {}.{} to {}.{}".format(
                 new.distribution, *was, *now
             ),
             fix="none needed if that is meant; on older systems an installer takes an older "
             "release or the sdist",
+            cause=(new.distribution, was, now),
             inputs=[new.label],
         )
 
@@ -82,7 +88,7 @@ def _versions_of(file: Binary, name: str) -> set[str]:
 
 
 def _with_dependencies(file: Binary) -> list[Binary]:
-    """The loader also finds a symbol that has moved to a library that the file needs."""
+    """The file and the libraries of its input that it needs, to which a symbol may have moved."""
     by_name = {
         name: other
         for other in file.source.binaries
@@ -103,6 +109,3 @@ def _is_api(old: Binary, new: Binary, name: str) -> bool:
         return False  # each user of a template or an inline function has its own instance
     library = library_of(name)
     return not library or library.name.lower() in old.elf.soname.lower()  # else it was linked in
-
-
-RULE = Rule("changed-interface", is_always_shown=True)

@@ -3,37 +3,33 @@
 import platform
 from collections.abc import Iterator
 
-from packaging_tool.analysis.clash import Clash, Repair, Rule
 from packaging_tool.analysis.context import Context
-from packaging_tool.analysis.failed_loads import failed_load, failed_loads
-from packaging_tool.base.findings import Severity
+from packaging_tool.analysis.failed_loads import failed_loads
+from packaging_tool.analysis.problem import Problem, Repair, Rule, Stop
+from packaging_tool.base.evidence import Doubt
 from packaging_tool.model.loader.objects import Refusal
+
+RULE = Rule("executable-stack", repair=Repair.CLEAR_STACK, can_be_confirmed=True)
 
 _REFUSED_FROM = (2, 41)
 
 
-def check(context: Context) -> Iterator[Clash]:
-    for scenario, refused in failed_loads(context, Refusal.STACK):
-        file = refused.failure.file
-        assert file.elf.contents
-        has_header = file.elf.contents.image.segment("PT_GNU_STACK")
+def check(context: Context) -> Iterator[Problem]:
+    for load in failed_loads(context, Refusal.STACK):
+        file = load.failure.file
+        has_header = file.elf.mapped.image.segment("PT_GNU_STACK")
         is_refused = file.source.wheel or context.scenarios.is_recorded or _is_refused_here()
-        yield failed_load(
-            context,
-            scenario,
-            refused,
-            verb="fails on glibc 2.41 and later",
-            problem=f"{file}: {refused.failure.message}",
+        yield load.problem(
+            RULE,
+            stop=Stop(where="on glibc 2.41 and later"),
+            what=f"{file}: {load.failure.message}",
+            only_if=[] if is_refused else [Doubt("it is moved to a newer system than this one")],
             fix=f"link {file} with `-Wl,-z,noexecstack`, or clear the flag with `packaging-tool "
             "fix`; code with GNU C's nested functions would then break",
             files={file: "has an executable PT_GNU_STACK" if has_header else "has no PT_GNU_STACK"},
-            severity=Severity.ERROR if is_refused else Severity.WARNING,
         )
 
 
 def _is_refused_here() -> bool:
     name, version = platform.libc_ver()
     return name == "glibc" and tuple(map(int, version.split(".")[:2])) >= _REFUSED_FROM
-
-
-RULE = Rule("executable-stack", check, repair=Repair.CLEAR_STACK, can_be_confirmed=True)

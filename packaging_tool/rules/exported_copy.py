@@ -1,40 +1,35 @@
 """A static copy is exported, so that a neighbour loaded globally will mix with it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from functools import partial
 
 from packaging_tool.analysis.advice import hide
-from packaging_tool.analysis.clash import Clash, Repair, Rule
 from packaging_tool.analysis.context import Context
-from packaging_tool.base import limits
-from packaging_tool.base.findings import Severity
+from packaging_tool.analysis.problem import Harm, Problem, Repair, Rule
 from packaging_tool.base.wording import count, some_symbols
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.model.python.events import Certainty
 
+RULE = Rule("exported-copy", repair=Repair.HIDE_SYMBOLS)
 
-def check(context: Context) -> Iterator[Clash]:
+
+def check(context: Context) -> Iterator[Problem]:
     if context.scenarios.is_recorded:  # its neighbours are known, and judged as they were
         return
-    groups: dict[tuple[str, Severity], list[Clash]] = {}
-    for clash in _each_file(context):
-        groups.setdefault((next(iter(clash.files)).distribution, clash.severity), []).append(clash)
-    for cause, clashes in groups.items():
-        if len(clashes) > limits.SHOWN_EXPORTERS:  # so many have one cause: how their build links
-            clashes = [replace(clash, cause=cause) for clash in clashes]
-        yield from clashes
+    yield from _each_file(context)
     yield from _static_system_libraries(context)
 
 
-def _static_system_libraries(context: Context) -> Iterator[Clash]:
+def _static_system_libraries(context: Context) -> Iterator[Problem]:
     for file in _libraries(context):
         for library, users in context.knowledge.exposed_users(file):
             if names := sorted(_open_to_takeover(context, file, users)):
-                yield Clash(
-                    severity=Severity.WARNING,
-                    headline=f"{file} exports part of its static {library}: it will crash once "
+                yield Problem(
+                    rule=RULE,
+                    harm=Harm.RISKY,
+                    what=f"{file} exports part of its static {library}: it will crash once "
                     "Python or a neighbour has loaded another copy globally",
-                    fix=hide(context, file, None),
+                    fix=partial(hide, context, file, None),
                     files={file: f"exports {some_symbols(names)}"},
                     cause=(library, file.distribution),
                     names=names,
@@ -42,7 +37,7 @@ def _static_system_libraries(context: Context) -> Iterator[Clash]:
                 )
 
 
-def _each_file(context: Context) -> Iterator[Clash]:
+def _each_file(context: Context) -> Iterator[Problem]:
     for file in _libraries(context):
         copies = [copy for copy in context.knowledge.copies(file).values() if any(copy.internals())]
         if not copies:
@@ -60,12 +55,14 @@ def _each_file(context: Context) -> Iterator[Clash]:
             risk = "any neighbour loaded globally will take over its references"
         else:
             risk = "its own references are bound, so only loading it globally can do harm"
-        yield Clash(
-            severity=Severity.WARNING if spreads or is_open else Severity.NOTE,
-            headline=f"{file} exports its copy of {' and '.join(map(str, copies))}: {risk}",
-            fix=hide(context, file, copies[0].library, is_victim=is_open and not spreads),
+        yield Problem(
+            rule=RULE,
+            harm=Harm.RISKY if spreads or is_open else Harm.HARMLESS,
+            what=f"{file} exports its copy of {' and '.join(map(str, copies))}: {risk}",
+            fix=partial(hide, context, file, copies[0].library, is_victim=is_open and not spreads),
             files={file: evidence},
             cause=file,
+            crowd=file.distribution,  # so many have one cause: how their build links
             library=copies[0].library,
         )
 
@@ -82,6 +79,3 @@ def _open_to_takeover(context: Context, file: Binary, names: Iterable[str]) -> I
     for name in names:
         if name in file.symbols.interposable and (is_musl or name not in file.symbols.protected):
             yield name
-
-
-RULE = Rule("exported-copy", check, repair=Repair.HIDE_SYMBOLS)

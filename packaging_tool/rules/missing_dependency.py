@@ -2,82 +2,90 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from packaging_tool.analysis.advice import origin_path
-from packaging_tool.analysis.clash import Clash, Repair, Rule
 from packaging_tool.analysis.context import Context
-from packaging_tool.analysis.failed_loads import failed_load, failed_loads, is_reached
+from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
+from packaging_tool.analysis.problem import Problem, Reach, Repair, Rule
 from packaging_tool.analysis.routes import Hop
+from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.file_names import without_hashes
-from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import some
 from packaging_tool.inputs.model import Binary
+from packaging_tool.inputs.tags import policy_of
 from packaging_tool.known.system import LEND_NO_LIBRARIES, is_system_library
 from packaging_tool.model.loader.objects import Refusal
 from packaging_tool.model.loader.refusals import NOT_FOUND
 from packaging_tool.model.scenarios.failures import copies_of
-from packaging_tool.model.scenarios.scenario import Refused, Scenario
+from packaging_tool.model.scenarios.scenario import Refused
+
+RULE = Rule(
+    "missing-dependency",
+    repair=Repair.ADD_SEARCH_PATH,
+    can_be_confirmed=True,
+    is_about_a_name=True,
+)
 
 
-def check(context: Context) -> Iterator[Clash]:
-    for scenario, refused in failed_loads(context, Refusal.MISSING):
-        failure = refused.failure
-        file, name = failure.file, failure.names[0]
-        holders = failure.others or copies_of(failure, context.scenarios.environment)
-        evidence = (
-            f"needs {name}" if file.elf.contents else f"is opened at {refused.site or 'run time'}"
-        )
-        files, hops = {file: evidence}, []
-        if holders:
-            severity = _severity_with_a_copy(context, scenario, holders[0], name)
-            why, fix = _why_not_found(context, refused, holders[0])
-            files[holders[0]] = "is not found"
-            if holders[0].file_name == name and file.elf.contents and holders[0].elf.contents:
-                hops.append(Hop(file, name, holders[0]))
-        else:
-            severity, why, fix = _never_bundled(context, scenario, refused)
-        is_in_doubt = not holders and severity is Severity.NOTE and not file.path
-        clash = failed_load(
-            context,
-            scenario,
-            refused,
-            verb="may fail" if is_in_doubt else "fails",
-            problem=f"{name}: {NOT_FOUND}. {why}",
-            fix=fix,
-            files=files,
-            severity=severity,
-        )
-        yield replace(clash, cause=(name, bool(holders) and file.distribution), hops=hops)
+class _Cause(NamedTuple):
+    """Why a library is not found, and what to do about it."""
+
+    why: str
+    fix: str
+    doubt: Doubt | None = None  # about whether something provides it after all
 
 
-def _severity_with_a_copy(
-    context: Context, scenario: Scenario, holder: Binary, name: str
-) -> Severity:
-    if scenario.program and not context.scenarios.is_fixed:
-        # Elsewhere, a launcher may set LD_LIBRARY_PATH for it.
-        return (
-            Severity.ERROR
-            if scenario.program.location.startswith("../../../bin/")
-            else Severity.NOTE
-        )
-    if "/" in name:  # a path, so no copy elsewhere can be meant
-        name = holder.file_name
-    is_the_same = name in (holder.file_name, holder.elf.soname)
-    if is_reached(context, scenario):
-        # Without that very name, the machine's own copy of the library may be meant.
-        is_another_version = (
-            not is_the_same and holder.elf.soname and without_hashes(holder.elf.soname) != name
-        )
-        return Severity.WARNING if is_another_version and holder.source.wheel else Severity.ERROR
-    # An inner module may rely on the modules that its package's code imports before it.
-    is_loaded_anyway = any(
-        route.python and not route.uncertainty for route in context.scenarios.loading(holder)
+def check(context: Context) -> Iterator[Problem]:
+    for load in failed_loads(context, Refusal.MISSING):
+        holders = load.failure.others or copies_of(load.failure, context.scenarios.environment)
+        yield _off_the_path(load, holders[0]) if holders else _from_outside(load)
+
+
+def _problem(load: FailedLoad, cause: _Cause, others: dict[Binary, str]) -> Problem:
+    file, name = load.failure.file, load.failure.names[0]
+    site = load.refused.site or "run time"
+    problem = load.problem(
+        RULE,
+        what=f"{name}: {NOT_FOUND}. {cause.why}",
+        only_if=[cause.doubt] if cause.doubt else [],
+        fix=cause.fix,
+        files={file: f"needs {name}" if file.elf.contents else f"is opened at {site}"} | others,
     )
-    return Severity.WARNING if is_the_same and not is_loaded_anyway else Severity.NOTE
+    return replace(problem, cause=(name, file.distribution))
+
+
+def _off_the_path(load: FailedLoad, holder: Binary) -> Problem:
+    file, name = load.failure.file, load.failure.names[0]
+    why, fix = _why_not_found(load.context, load.refused, holder)
+    problem = _problem(load, _Cause(why, fix, _doubt(load, holder)), {holder: "is not found"})
+    if holder.file_name == name and file.elf.contents and holder.elf.contents:
+        return replace(problem, hops=[Hop(file, name, holder)])
+    return problem
+
+
+def _doubt(load: FailedLoad, holder: Binary) -> Doubt | None:
+    """How the library may be found after all, though the search does not reach `holder`."""
+    scenarios, program = load.context.scenarios, load.scenario.program
+    if program and not scenarios.is_fixed:
+        if program.location.startswith("../../../bin/"):
+            return None
+        return Doubt("no launcher sets LD_LIBRARY_PATH for the program", is_remote=True)
+    name = load.failure.names[0]
+    is_the_same = "/" in name or name in (holder.file_name, holder.elf.soname)
+    if load.reach is Reach.INNER_MODULE:
+        routes = scenarios.loading(holder)
+        is_loaded_anyway = any(route.python and not route.uncertainty for route in routes)
+        condition = "no module that is imported before it has loaded the library"
+        return Doubt(condition, is_remote=is_loaded_anyway or not is_the_same)
+    is_another_version = holder.elf.soname and without_hashes(holder.elf.soname) != name
+    if not is_the_same and is_another_version and holder.source.wheel:
+        return Doubt(f"the system lacks {name}")
+    return None
 
 
 def _why_not_found(context: Context, refused: Refused, holder: Binary) -> tuple[str, str]:
-    """The cause, and what to do about it."""
+    """Why the search does not reach the holder, and what to do about it."""
     file, name, root = refused.failure.file, refused.failure.names[0], refused.loaded.root
     if holder.elf.abi[0] and not holder.elf.contents:
         return (
@@ -109,40 +117,48 @@ def _why_not_found(context: Context, refused: Refused, holder: Binary) -> tuple[
     return f"It is at {holder}, which is not on the search path {':'.join(paths)}", fix
 
 
-def _never_bundled(
-    context: Context, scenario: Scenario, refused: Refused
-) -> tuple[Severity, str, str]:
-    file, environment = refused.failure.file, context.scenarios.environment
-    is_needed = is_reached(context, scenario)
-    if file.elf.skips_default_folders and is_system_library(refused.failure.names[0]):
+def _from_outside(load: FailedLoad) -> Problem:
+    """The distribution has no such library."""
+    file, name = load.failure.file, load.failure.names[0]
+    is_inner = load.reach is Reach.INNER_MODULE
+    if file.elf.skips_default_folders and is_system_library(name):
         why = f"{file} forbids a search of the system's folders"
-        fix = f"link {file} without `-z nodefaultlib`"
-        return Severity.ERROR if is_needed else Severity.WARNING, why, fix
-    absent = environment.absent_dependencies(file.distribution)
-    lenders = [name for name in absent if name not in LEND_NO_LIBRARIES]
-    if lenders and not context.scenarios.is_recorded:
-        why = f"It is not among the inputs; the dependency {some(lenders)} may bring it"
-        return Severity.NOTE, why, "audit it beside its dependencies, with `--with-dependencies`"
-    bundle = "bundle it, as `auditwheel repair` does, or depend on a wheel that has it"
-    lent = context.namesakes.get(refused.failure.names[0])
-    if lent and not context.scenarios.is_recorded:
-        why = f"{lent[0]} would serve, if it were loaded first"
-        return Severity.WARNING if is_needed else Severity.NOTE, why, "import its package first"
+        doubt = Doubt(f"nothing has loaded {name} before") if is_inner else None
+        return _problem(load, _Cause(why, f"link {file} without `-z nodefaultlib`", doubt), {})
+    cause = _outside_cause(load)
+    problem = _problem(load, cause, {})
     if file.source.wheel:
-        why = "It is neither in the wheel nor among the libraries that every system has"
-        return Severity.WARNING if is_needed else Severity.NOTE, why, bundle
-    why = (
-        "It is not on this machine's search path" if file.elf.contents else "There is no such file"
-    )
-    is_installed = not file.is_unowned or context.scenarios.is_fixed
-    severity = Severity.ERROR if is_installed else Severity.WARNING
-    return severity if is_needed else Severity.NOTE, why, f"install it; or in its package, {bundle}"
+        steps = load.scenario.told()
+        problem = replace(problem, stop=None, what=f"{steps} needs {name}, which {cause.why}")
+    # A module that the package's import does not reach is for those who have the library.
+    return replace(problem, reach=Reach.OPTIONAL) if is_inner else problem
 
 
-RULE = Rule(
-    "missing-dependency",
-    check,
-    repair=Repair.ADD_SEARCH_PATH,
-    can_be_confirmed=True,
-    is_about_a_name=True,
-)
+def _outside_cause(load: FailedLoad) -> _Cause:
+    scenarios, file, name = load.context.scenarios, load.failure.file, load.failure.names[0]
+    if file.source.wheel:
+        why = "is not in the wheel"
+    elif file.elf.contents:
+        why = "It is not on this machine's search path"
+    else:
+        why = "There is no such file"
+    bundle = "bundle it with `auditwheel repair`, or depend on a wheel that has it"
+    if scenarios.is_recorded:
+        return _Cause(why, f"install it; or in its package, {bundle}")
+    absent = scenarios.environment.absent_dependencies(file.distribution)
+    if lenders := [name for name in absent if name not in LEND_NO_LIBRARIES]:
+        doubt = Doubt(f"the dependency {some(lenders)} does not bring it", is_remote=True)
+        return _Cause(why, "audit it beside its dependencies, with `--with-dependencies`", doubt)
+    if lent := load.context.namesakes.get(name):
+        doubt = Doubt(f"{lent[0]}, which would serve, is not loaded first")
+        return _Cause(why, "import its package first", doubt)
+    if file.source.wheel:
+        fix = "bundle it with `auditwheel repair`, or tell your users to install it"
+        if policy := policy_of(file.source):
+            return _Cause(why, fix, Doubt(f"the system lacks {name}; {policy} does not promise it"))
+        condition = f"the system lacks {name}; the wheel's tag promises no system"
+        return _Cause(why, fix, Doubt(condition, is_remote=True))
+    fix = f"install it; or in its package, {bundle}"
+    if file.is_unowned and not scenarios.is_fixed:
+        return _Cause(why, fix, Doubt("nothing adds its folder to the search path"))
+    return _Cause(why, fix)

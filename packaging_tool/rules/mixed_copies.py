@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from packaging_tool.analysis import advice
 from packaging_tool.analysis.allocators import has_a_second_way_in, system_allocators
-from packaging_tool.analysis.clash import Clash, Repair, Rule, unanswered
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.interpositions import Interposition
+from packaging_tool.analysis.problem import Advice, Harm, Problem, Repair, Rule
 from packaging_tool.analysis.routes import Hop
 from packaging_tool.base.file_names import library_stem
-from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import count, short_symbol
 from packaging_tool.elf.code.calls import can_read_code
 from packaging_tool.elf.names import common
@@ -20,13 +20,21 @@ from packaging_tool.known.catalogue import library_of, matching
 from packaging_tool.known.system import is_from_python
 from packaging_tool.model.loader.objects import LoadedObject
 from packaging_tool.model.scenarios.scenario import Scenario
+from packaging_tool.rules.incomplete_analysis import unanswered
 
 from . import duplicate_copy
+
+RULE = Rule(
+    "mixed-copies",
+    supersedes=(duplicate_copy.RULE,),
+    repair=Repair.HIDE_SYMBOLS,
+    can_be_confirmed=True,
+)
 
 _FEW_OVERRIDES = 8  # functions that a file may replace on purpose in a library that it links
 
 
-def check(context: Context) -> Iterator[Clash]:
+def check(context: Context) -> Iterator[Problem]:
     for scenario, loaded in context.loads:
         if loaded.file.role is not Role.SYSTEM:
             yield from _lost_sentinel(context, scenario, loaded)
@@ -34,9 +42,9 @@ def check(context: Context) -> Iterator[Clash]:
             yield from _renamed_copy(context, scenario, loaded)
     for scenario, loaded, interposition in context.interpositions:
         if verdict := _judge(context, loaded, scenario, interposition):
-            yield _clash(context, scenario, interposition, *verdict)
-        elif clash := _fragile_template(context, scenario, interposition):
-            yield clash
+            yield _problem(context, scenario, interposition, *verdict)
+        elif problem := _fragile_template(context, scenario, interposition):
+            yield problem
 
 
 def _own_references(loaded: LoadedObject, names: set[str]) -> Iterator[tuple[Binary, list[Symbol]]]:
@@ -46,17 +54,17 @@ def _own_references(loaded: LoadedObject, names: set[str]) -> Iterator[tuple[Bin
             yield interposer, list(map(loaded.file.symbols.definition, found))
 
 
-def _lost_sentinel(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Clash]:
+def _lost_sentinel(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Problem]:
     file = loaded.file
     for library, users in context.knowledge.exposed_users(file):
         for interposer, moved in _own_references(loaded, users):
             interposition = Interposition(file, file, interposer, library, moved)
-            problem = f"a static {library} hands its hidden state to another copy's code"
-            yield _clash(context, scenario, interposition, Severity.ERROR, problem)
+            what = f"a static {library} hands its hidden state to another copy's code"
+            yield _problem(context, scenario, interposition, Harm.MIXES_BUILDS, what)
 
 
-def _two_heaps(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Clash]:
-    """Replacing `operator new` fails only if the file's other code keeps to its own heap."""
+def _two_heaps(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Problem]:
+    """Finds an `operator new` that is taken over while other code keeps to the file's heap."""
     file = loaded.file
     if not loaded.bindings.foreign or not context.scenarios.exposed:
         return
@@ -67,15 +75,15 @@ def _two_heaps(context: Context, scenario: Scenario, loaded: LoadedObject) -> It
         if not can_read_code(file.elf):
             yield unanswered(file, "whether an `operator new` that is taken over has its own heap")
         elif has_a_second_way_in(file):
-            problem = (
+            what = (
                 "memory from one allocator is freed by another: only some of a file's uses of its "
                 "own `operator new` and `delete` are taken over"
             )
             interposition = Interposition(file, file, interposer, None, moved)
-            yield _clash(context, scenario, interposition, Severity.ERROR, problem)
+            yield _problem(context, scenario, interposition, Harm.MIXES_BUILDS, what)
 
 
-def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Clash]:
+def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) -> Iterator[Problem]:
     """A bundled copy takes the calls that were meant for a library that the machine has."""
     file, needs = loaded.file, loaded.needs
     unseen = [
@@ -96,9 +104,10 @@ def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) ->
         if not names:
             continue
         library = library_of(names[0], context.knowledge.libraries_in(interposer))
-        yield Clash(
-            severity=Severity.NOTE if library and library.stable_abi else Severity.WARNING,
-            headline=f"in {scenario.told(interposer, file)}, a renamed copy of {name} takes calls "
+        yield Problem(
+            rule=RULE,
+            harm=Harm.HARMLESS if library and library.stable_abi else Harm.RISKY,
+            what=f"in {scenario.told(interposer, file)}, a renamed copy of {name} takes calls "
             "that were meant for the machine's, whose other users keep using that",
             fix=f"load {scenario.how_loaded(interposer).root or interposer} without RTLD_GLOBAL",
             files={
@@ -115,38 +124,39 @@ def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) ->
 
 def _judge(
     context: Context, loaded: LoadedObject, scenario: Scenario, interposition: Interposition
-) -> tuple[Severity, str] | None:
+) -> tuple[Harm, str] | None:
     expected, interposer = interposition.expected, interposition.interposer
     library, strong = interposition.library, interposition.strong
-    what = library or f"the code in {expected}"
+    code = library or f"the code in {expected}"
     if expected.role is Role.SYSTEM:
-        problem = f"{what}'s state is split between the system's copy and another"
-        return (_unless_uncertain(scenario), problem) if _is_split(loaded, interposition) else None
+        what = f"the state of {code} is split between the system's copy and another"
+        return (Harm.FRAGILE, what) if _is_split(loaded, interposition) else None
     if not strong:
-        problem = f"only templates and inline functions of {what} cross"
-        return (Severity.NOTE, problem) if context.copy_in(expected, library) else None
+        what = f"only templates and inline functions of {code} bind to another copy"
+        return (Harm.HARMLESS, what) if context.copy_in(expected, library) else None
+
     data = [symbol for symbol in strong if symbol.is_data]
     if not data and all(is_from_python(symbol.name) for symbol in strong):
         return None  # stand-ins for functions that older Pythons lack
     if not library and not data and _overrides(context, interposition):
-        return Severity.WARNING, f"{interposer} replaces functions of {what}, which it links"
+        return Harm.RISKY, f"{interposer} links {expected}, and replaces some of its functions"
     if not context.are_different_builds(expected, interposer, library, [s.name for s in data]):
-        shares_state = library in context.routes.leaves(loaded.bindings) or any(
-            _is_state(expected, symbol) for symbol in data
-        )
+        shares_a_registry = library and library.registry in context.routes.leaves(loaded.bindings)
+        shares_state = shares_a_registry or any(_is_state(expected, symbol) for symbol in data)
         if library and library.copy and shares_state:
-            return Severity.WARNING, f"two copies of one build of {what} share their state"
-        return Severity.NOTE, f"two copies of one build of {what} mix"
+            return Harm.RISKY, f"two copies of one build of {code} share their state"
+        return Harm.HARMLESS, f"two copies of one build of {code} mix"
+
     is_split = _is_split(loaded, interposition)
     if library and library.stable_abi and (library.mostly_inline or not is_split):
-        return Severity.NOTE, f"another build of {what} stands in for the bundled one"
+        return Harm.HARMLESS, f"another build of {code} stands in for the bundled one"
     if is_split and expected is not loaded.file:
-        return Severity.ERROR, f"references to {what} are split between two different builds"
-    return Severity.ERROR, f"one build of {what} runs with a different build's code or data"
+        return Harm.MIXES_BUILDS, f"references to {code} are split between two different builds"
+    return Harm.MIXES_BUILDS, f"one build of {code} runs with a different build's code or data"
 
 
 def _overrides(context: Context, interposition: Interposition) -> bool:
-    """A few functions of another project's library, which the interposer links."""
+    """Whether the interposer replaces a few functions of another project's linked library."""
     expected, interposer = interposition.expected, interposition.interposer
     if expected.distribution == interposer.distribution:
         return False
@@ -161,23 +171,18 @@ def _is_state(file: Binary, symbol: Symbol) -> bool:
     return symbol.kind == TLS or bool(contents and contents.image.is_mutable(symbol.address))
 
 
-def _fragile_template(context: Context, scenario: Scenario, mix: Interposition) -> Clash | None:
-    """Inline code is harmless, unless its layout changes with the compiler."""
+def _fragile_template(context: Context, scenario: Scenario, mix: Interposition) -> Problem | None:
+    """The problem, if any, with inline code whose layout changes with the compiler."""
     if not mix.library:
         return None
     for part, pattern in mix.library.fragile.items():
         names = frozenset(matching(pattern, mix.inline))
         if names and context.are_different_builds(mix.expected, mix.interposer, mix.library, []):
-            narrowed, severity = replace(mix, inline=names), _unless_uncertain(scenario)
-            problem = f"two builds of {part} mix, which fails if their compilers differ"
-            clash = _clash(context, scenario, narrowed, severity, problem)
-            return replace(clash, cause=(part, mix.interposer.distribution))
+            narrowed = replace(mix, inline=names)
+            what = f"two builds of {part} mix, which fails if their compilers differ"
+            problem = _problem(context, scenario, narrowed, Harm.FRAGILE, what)
+            return replace(problem, cause=(part, mix.interposer.distribution))
     return None
-
-
-def _unless_uncertain(scenario: Scenario) -> Severity:
-    """For a mix that usually works: not worth a warning where it may not even happen."""
-    return Severity.NOTE if scenario.uncertainty else Severity.WARNING
 
 
 def _is_split(loaded: LoadedObject, interposition: Interposition) -> bool:
@@ -197,26 +202,28 @@ def _is_split(loaded: LoadedObject, interposition: Interposition) -> bool:
     return bool(parts) and not parts.isdisjoint(map(library.part_of, stayed))
 
 
-def _clash(
-    context: Context, scenario: Scenario, mix: Interposition, severity: Severity, problem: str
-) -> Clash:
+def _problem(
+    context: Context, scenario: Scenario, mix: Interposition, harm: Harm, what: str
+) -> Problem:
     file, interposer, library = mix.file, mix.interposer, mix.library
     names = [symbol.name for symbol in mix.strong] or sorted(mix.inline)
     away = "its own definitions" if mix.expected is file else mix.expected.name
     evidence = _diverted(names, away, interposer)
     if copy := context.copy_in(file, library):
         evidence = f"{copy}, {evidence}"
-    if severity is Severity.NOTE:
+    fix: Advice
+    if harm is Harm.HARMLESS:
         fix = "none needed"
     elif mix.expected is file:
-        fix = advice.separate(context, scenario, file, interposer, library)
+        fix = partial(advice.separate, context, scenario, file, interposer, library)
     elif advice.can_change(interposer):
-        fix = advice.hide(context, interposer, library)
+        fix = partial(advice.hide, context, interposer, library)
     else:
         fix = f"link {file} against a static, hidden copy of {away}, or give its symbols a version"
-    return Clash(
-        severity=severity,
-        headline=f"in {scenario.told(interposer, file)}, {problem}",
+    return Problem(
+        rule=RULE,
+        harm=harm,
+        what=f"in {scenario.told(interposer, file)}, {what}",
         fix=fix,
         files={interposer: context.loaded_as(scenario, interposer, library), file: evidence},
         cause=(library, interposer),
@@ -230,12 +237,3 @@ def _clash(
 def _diverted(names: list[str], away: str, interposer: Binary) -> str:
     references = count(len(names), "reference")
     return f"{references} to {away} bound to {interposer}, such as {short_symbol(names[0])}"
-
-
-RULE = Rule(
-    "mixed-copies",
-    check,
-    supersedes=(duplicate_copy.RULE,),
-    repair=Repair.HIDE_SYMBOLS,
-    can_be_confirmed=True,
-)

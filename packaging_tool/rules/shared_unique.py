@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from packaging_tool.analysis.advice import can_change, hide_archives
-from packaging_tool.analysis.clash import Clash, Repair, Rule
 from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.problem import Harm, Problem, Repair, Rule
 from packaging_tool.analysis.routes import Hop
 from packaging_tool.base.file_names import library_stem
-from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import count, some_symbols
 from packaging_tool.elf.pointers import Pointers
 from packaging_tool.elf.symbols import GLOBAL, TLS
@@ -19,8 +18,10 @@ from packaging_tool.known.catalogue import Library, compiled, libraries, library
 from packaging_tool.known.system import system_library
 from packaging_tool.model.scenarios.scenario import Scenario
 
+RULE = Rule("shared-unique", repair=Repair.HIDE_SYMBOLS, can_be_confirmed=True)
 
-def check(context: Context) -> Iterator[Clash]:
+
+def check(context: Context) -> Iterator[Problem]:
     if context.uses_musl:
         return
     files = [file for file in context.files if file.symbols.unique]
@@ -28,13 +29,14 @@ def check(context: Context) -> Iterator[Clash]:
     hazard = functools.cache(lambda file, name: _hazard(pointers(file), file, name))
     for (first, second, library), names in _shared_names(context, files, hazard).items():
         hazards = {name: {hazard(first, name), hazard(second, name)} for name in names}
-        tables = [name for name in names if Severity.ERROR in hazards[name]]
-        if tables and (clash := _sharing_tables(context, (first, second), library, tables)):
-            yield clash
-        elif state := [name for name in names if Severity.NOTE in hazards[name]]:
-            yield Clash(
-                severity=Severity.NOTE,
-                headline=f"in one process, different builds of {library or 'a library'} share "
+        tables = [name for name in names if Harm.MIXES_BUILDS in hazards[name]]
+        if tables and (problem := _sharing_tables(context, (first, second), library, tables)):
+            yield problem
+        elif state := [name for name in names if Harm.HARMLESS in hazards[name]]:
+            yield Problem(
+                rule=RULE,
+                harm=Harm.HARMLESS,
+                what=f"in one process, different builds of {library or 'a library'} share "
                 f"mutable state through {count(len(state), 'UNIQUE object')}",
                 files=dict.fromkeys((first, second), f"defines {some_symbols(state)}"),
                 cause=("state", frozenset((first.distribution, second.distribution))),
@@ -45,7 +47,7 @@ def check(context: Context) -> Iterator[Clash]:
 
 
 def _shared_names(
-    context: Context, files: list[Binary], hazard: Callable[[Binary, str], Severity | None]
+    context: Context, files: list[Binary], hazard: Callable[[Binary, str], Harm | None]
 ) -> dict[tuple[Binary, Binary, Library | None], list[str]]:
     """The UNIQUE objects that pairs of different builds have in common."""
     pairs: dict[tuple[Binary, Binary, Library | None], list[str]] = {}
@@ -61,7 +63,7 @@ def _shared_names(
             hazards = {hazard(file, name) for file in (*firsts, *seconds) for name in names}
             if hazards == {None}:
                 continue
-            for first, second in _pairs(firsts, seconds, all_of_them=Severity.ERROR in hazards):
+            for first, second in _pairs(firsts, seconds, all_of_them=Harm.MIXES_BUILDS in hazards):
                 # Two owners of a registry both fill it, even if they are one build.
                 if is_owned or context.are_different_builds(first, second, library, names):
                     pairs.setdefault((first, second, library), []).extend(names)
@@ -71,7 +73,7 @@ def _shared_names(
 def _names_by_sharers(
     files: list[Binary],
 ) -> dict[tuple[tuple[Binary, ...], Library | None, bool], list[str]]:
-    """By the files that define them, their library, and whether each such file has a registry."""
+    """The UNIQUE names, grouped by their files, their library, and whether each file owns one."""
     holders: dict[str, list[Binary]] = {}
     for file in files:
         for name in file.symbols.unique:
@@ -91,7 +93,7 @@ def _names_by_sharers(
 def _pairs(
     firsts: list[Binary], seconds: list[Binary], all_of_them: bool
 ) -> Iterable[tuple[Binary, Binary]]:
-    """An error needs an order that loads both files. A note only needs each file in some pair."""
+    """Every pair, or only so many that each file is in one."""
     if all_of_them:
         return itertools.product(firsts, seconds)
     return [(firsts[0], file) for file in seconds] + [(file, seconds[0]) for file in firsts[1:]]
@@ -104,25 +106,25 @@ def _is_registry(name: str) -> bool:
     )
 
 
-def _hazard(pointers: Pointers, file: Binary, name: str) -> Severity | None:
-    """An error for a registry or a table of code, a note for other state, None for a constant."""
+def _hazard(pointers: Pointers, file: Binary, name: str) -> Harm | None:
+    """The harm of sharing an object: most for a registry or a table of code, none for constants."""
     symbol, image = file.symbols.definition(name), pointers.image
     if _is_registry(name):
-        return Severity.ERROR
+        return Harm.MIXES_BUILDS
     if symbol.kind == TLS:
-        return Severity.NOTE
+        return Harm.HARMLESS
     if any(segment.writable and segment.holds(symbol.address) for segment in image.loaded):
         places = range(symbol.address, symbol.address + symbol.size, image.header.bits // 8)
         for target, through in map(pointers.at, itertools.takewhile(image.offset, places)):
             # A weak function is inline: the same source in either build.
             if pointers.is_function(target) and (not through or through.binding == GLOBAL):
-                return Severity.ERROR
-    return Severity.NOTE if image.is_mutable(symbol.address) else None
+                return Harm.MIXES_BUILDS
+    return Harm.HARMLESS if image.is_mutable(symbol.address) else None
 
 
 def _sharing_tables(
     context: Context, pair: tuple[Binary, Binary], library: Library | None, names: list[str]
-) -> Clash | None:
+) -> Problem | None:
     """The surest order in which one of the files gets the other's objects."""
     found = None
     for scenario in context.scenarios.either_order(*pair):
@@ -130,9 +132,10 @@ def _sharing_tables(
             taken = [name for name in names if scenario.process.provider(user, name) is owner]
             if not taken or (found and scenario.uncertainty):
                 continue
-            found = Clash(
-                severity=Severity.ERROR,
-                headline=f"in {scenario.told(*pair)}, two copies of {library or 'a library'} share "
+            found = Problem(
+                rule=RULE,
+                harm=Harm.MIXES_BUILDS,
+                what=f"in {scenario.told(*pair)}, two copies of {library or 'a library'} share "
                 f"registries or tables of code through {count(len(taken), 'UNIQUE object')}",
                 fix=f"compile {user if can_change(user) else owner}, and the static libraries in "
                 "it, with `-fno-gnu-unique`",
@@ -151,7 +154,7 @@ def _sharing_tables(
     return found
 
 
-def _shared_with_the_system(context: Context, files: list[Binary]) -> Iterator[Clash]:
+def _shared_with_the_system(context: Context, files: list[Binary]) -> Iterator[Problem]:
     for library in libraries().values():
         if not library.system or not library.system.shared_unique:
             continue
@@ -163,14 +166,16 @@ def _shared_with_the_system(context: Context, files: list[Binary]) -> Iterator[C
                 continue
             shared = file.symbols.unique & system_library(soname).symbols.unique
             if names := sorted(filter(pattern.search, shared)):
-                yield _static_copy(context, file, library, names)
+                yield _static_copy(context, file, library, soname, names)
 
 
-def _static_copy(context: Context, file: Binary, library: Library, names: list[str]) -> Clash:
-    assert library.system
-    warning = Clash(
-        severity=Severity.WARNING,
-        headline=f"a static {library} exports its locale ids, which the system's copy will share "
+def _static_copy(
+    context: Context, file: Binary, library: Library, soname: str, names: list[str]
+) -> Problem:
+    warning = Problem(
+        rule=RULE,
+        harm=Harm.RISKY,
+        what=f"a static {library} exports its locale ids, which the system's copy will share "
         "if anything loads it",
         fix=hide_archives(file),
         files={file: f"exports {some_symbols(names)} as UNIQUE"},
@@ -178,18 +183,17 @@ def _static_copy(context: Context, file: Binary, library: Library, names: list[s
         names=names,
         library=library,
     )
-    for user in (user for user in context.files if library.system.soname in user.elf.needed):
+    for user in (user for user in context.files if soname in user.elf.needed):
         for scenario in context.scenarios.either_order(user, file):
-            if not scenario.uncertainty and (
-                hop := _shared_id(scenario, file, library.system.soname, names)
-            ):
+            if not scenario.uncertainty and (hop := _shared_id(scenario, file, soname, names)):
                 return replace(
                     warning,
-                    severity=Severity.ERROR,
-                    headline=f"in {scenario.told(file, user)}, a static {library} "
+                    harm=Harm.MIXES_BUILDS,
+                    what=f"in {scenario.told(file, user)}, a static {library} "
                     "shares its locale "
                     "ids with the system's, so its streams can crash or throw `std::bad_cast`",
                     files=warning.files | {user: f"loads the system's {library}"},
+                    affected=[user],
                     scenario=scenario,
                     hops=[hop],
                 )
@@ -197,7 +201,7 @@ def _static_copy(context: Context, file: Binary, library: Library, names: list[s
 
 
 def _shared_id(scenario: Scenario, file: Binary, soname: str, names: list[str]) -> Hop | None:
-    """Whichever copy loads first owns the ids, and the other one then uses the wrong slots."""
+    """A locale id that one copy takes from the other, whose slots it then uses wrongly."""
     process = scenario.process
     system = process.named(soname)
     if not system or system not in process.objects:
@@ -210,6 +214,3 @@ def _shared_id(scenario: Scenario, file: Binary, soname: str, names: list[str]) 
         if system.symbols.refers_to(name) and process.provider(system, name) is file:
             return Hop(system, name, file)
     return None
-
-
-RULE = Rule("shared-unique", check, repair=Repair.HIDE_SYMBOLS, can_be_confirmed=True)

@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 
 from packaging_tool.analysis.advice import can_change
-from packaging_tool.analysis.clash import Clash, Repair, Rule
 from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.problem import Harm, Problem, Reach, Repair, Rule, Stop
 from packaging_tool.analysis.routes import Hop
 from packaging_tool.base.file_names import library_stem
-from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import some, some_symbols
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.known.system import is_system_library
-from packaging_tool.model.loader.objects import Failure, LoadedObject, Refusal, Shadowed
-from packaging_tool.model.scenarios.scenario import Scenario
+from packaging_tool.model.loader.objects import LoadedObject, Refusal, Shadowed
+from packaging_tool.model.scenarios.scenario import Refused, Scenario
+
+RULE = Rule("soname-clash", repair=Repair.RENAME_LIBRARY, can_be_confirmed=True)
 
 
-def check(context: Context) -> Iterator[Clash]:
+def check(context: Context) -> Iterator[Problem]:
     yield from _system_names(context)
     scenarios = dict.fromkeys([*context.scenarios.all, *_after_namesakes(context)])
     seen = set()
@@ -25,8 +26,8 @@ def check(context: Context) -> Iterator[Clash]:
             for shadowed in loaded.needs.shadowed:
                 if (loaded.bindings, shadowed) not in seen:
                     seen.add((loaded.bindings, shadowed))
-                    if clash := _judge(context, scenario, loaded, shadowed):
-                        yield clash
+                    if problem := _judge(context, scenario, loaded, shadowed):
+                        yield problem
 
 
 def _after_namesakes(context: Context) -> Iterator[Scenario]:
@@ -67,7 +68,7 @@ def _differ(context: Context, used: Binary, wanted: Binary) -> bool:
 
 
 def _with_contents(context: Context, used: Binary, wanted: Binary) -> Binary:
-    """For a folder, the system's library is the one on this machine. For a wheel it is unknown."""
+    """The real file behind `used`. That of a system's library is known only for a folder."""
     if used.elf.contents or not wanted.path:
         return used
     return context.scenarios.search.on_this_machine(used.elf.soname, wanted) or used
@@ -82,7 +83,7 @@ def _may_be_harmed(user: Binary, name: str, used: Binary, wanted: Binary) -> boo
     return lacks or not others.isdisjoint(user.elf.needed)
 
 
-def _system_names(context: Context) -> Iterator[Clash]:
+def _system_names(context: Context) -> Iterator[Problem]:
     for file in context.files:
         name = file.elf.soname
         if (
@@ -90,9 +91,10 @@ def _system_names(context: Context) -> Iterator[Clash]:
             and file.role is Role.MAIN
             and is_system_library(name, context.uses_musl)
         ):
-            yield Clash(
-                severity=Severity.WARNING,
-                headline=f"the wheel ships {name} under the system's SONAME: whichever copy loads "
+            yield Problem(
+                rule=RULE,
+                harm=Harm.RISKY,
+                what=f"the wheel ships {name} under the system's SONAME: whichever copy loads "
                 "first serves the whole process",
                 fix="rely on the system's copy, or give the library a SONAME of its own",
                 files={file: f"SONAME {name}"},
@@ -103,35 +105,29 @@ def _system_names(context: Context) -> Iterator[Clash]:
 
 def _judge(
     context: Context, scenario: Scenario, loaded: LoadedObject, shadowed: Shadowed
-) -> Clash | None:
+) -> Problem | None:
     name, used, wanted = shadowed
     if not _differ(context, used, wanted):
         return None
     real = _with_contents(context, used, wanted)
-    failure = _failure(scenario, loaded, used, wanted)
+    refused = _refused(scenario, loaded, used, wanted)
+    failure = refused.failure if refused else None
     versions, symbols = list[str](), list[str]()
     if failure and failure.refusal is Refusal.VERSION:
         versions += failure.names
     elif failure:
         symbols += sorted(common(failure.names, wanted.symbols.exports))
-    severity, steps = Severity.ERROR, scenario.told(used, wanted, loaded.file)
+    harm, steps = Harm.MIXES_BUILDS, scenario.told(used, wanted, loaded.file)
     if versions:
-        headline = (
-            f"{steps} fails: version {some(versions)} is not found in the {name} that loaded first"
-        )
+        what = f"version {some(versions)} is not found in the {name} that loaded first"
     elif symbols:
-        headline = (
-            f"{steps} fails: undefined symbol {some_symbols(symbols)}, as another {name} "
-            "loaded first"
-        )
+        what = f"undefined symbol {some_symbols(symbols)}, as another {name} loaded first"
     elif halves := _two_halves(context, scenario, loaded, used, wanted):
         own, other = halves
-        headline = (
-            f"in {steps}, objects made by {own} reach {other}, through another wheel's {name}"
-        )
+        what = f"in {steps}, objects made by {own} reach {other}, through another wheel's {name}"
     elif outside := _needs_the_machines_copy(scenario, loaded, used, wanted):
-        severity = Severity.WARNING
-        headline = (
+        harm = Harm.RISKY
+        what = (
             f"in {steps}, another wheel's {name} uses {outside[1]}, while its caller uses "
             f"{outside[0]}: objects of one build may reach the other"
         )
@@ -139,17 +135,21 @@ def _judge(
         return None
     else:
         is_stable = Role.SYSTEM in (used.role, wanted.role) or _is_stable(context, wanted)
-        severity = Severity.NOTE if is_stable else Severity.WARNING
-        headline = f"in {steps}, a different {name} stands in for the bundled one"
-    return Clash(
-        severity=severity,
-        headline=headline,
+        harm = Harm.HARMLESS if is_stable else Harm.RISKY
+        what = f"in {steps}, a different {name} stands in for the bundled one"
+    return Problem(
+        rule=RULE,
+        harm=Harm.STOPS if refused else harm,
+        what=what,
+        stop=Stop() if refused else None,
+        reach=Reach.CAUGHT if refused and refused.is_caught else Reach.IMPORT,
         fix=_advice(used, wanted),
         files={
             used: f"answers to {name} first, {scenario.how_loaded(used)}",
             wanted: "is never loaded",
             loaded.file: f"needs {name}",
         },
+        affected=[loaded.file],
         cause=(name, frozenset((used.distribution, wanted.distribution))),
         names=versions or symbols or [name],
         scenario=scenario,
@@ -167,9 +167,9 @@ def _advice(used: Binary, wanted: Binary) -> str:
     )
 
 
-def _failure(
+def _refused(
     scenario: Scenario, loaded: LoadedObject, used: Binary, wanted: Binary
-) -> Failure | None:
+) -> Refused | None:
     """How the load fails for want of something that only `wanted` has."""
     for refused in scenario.refused:
         failure = refused.failure
@@ -178,10 +178,10 @@ def _failure(
             and refused.loaded is loaded
             and used in failure.others
         ):
-            return failure
+            return refused
         is_of_this_load = failure.refusal is Refusal.SYMBOL and refused.loaded.root is loaded.root
         if is_of_this_load and common(failure.names, wanted.symbols.exports):
-            return failure
+            return refused
     return None
 
 
@@ -220,6 +220,3 @@ def _two_halves(
         if other and other is not own and is_used and not _is_stable(context, own):
             return own, other
     return None
-
-
-RULE = Rule("soname-clash", check, repair=Repair.RENAME_LIBRARY, can_be_confirmed=True)

@@ -1,45 +1,55 @@
 """A file registers with its own hidden copy of a registry, which nothing ever reads."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from packaging_tool.analysis.advice import hide
-from packaging_tool.analysis.clash import Clash, Rule, unanswered
 from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.problem import Harm, Problem, Rule
 from packaging_tool.base import limits
-from packaging_tool.base.findings import Severity
 from packaging_tool.base.wording import some
 from packaging_tool.inputs.model import Binary
-from packaging_tool.known.catalogue import Library, libraries, matching, registry_exports
+from packaging_tool.known.catalogue import (
+    Library,
+    Registry,
+    matching,
+    registries,
+    registry_exports,
+)
 from packaging_tool.model.scenarios.plugins import interfaces_of
+from packaging_tool.rules.incomplete_analysis import unanswered
+
+RULE = Rule("split-registry")
 
 
-def check(context: Context) -> Iterator[Clash]:
-    for library in libraries().values():
-        if not library.registry or not library.registry.reader_text:
+def check(context: Context) -> Iterator[Problem]:
+    for registry in registries():
+        if not registry.reader_text:
             continue
+        library = registry.library
         holders = (copy.file for copy in context.copies() if copy.library is library)
         files = [file for file in holders if not file.elf.is_program]
         for file in files:
-            others = [other for other in files if other is not file]
-            if not _is_hidden(file, library):
+            if not _is_hidden(file, registry):
                 continue
-            if clash := _hidden_in_a_plugin(context, library, file) or _beside_its_api(
-                context, library, file
-            ):
-                yield clash
+            others = [other for other in files if other is not file]
+            problem = _hidden_in_a_plugin(context, library, file)
+            if problem := problem or _beside_its_api(context, library, file):
+                yield problem
             elif others:
-                yield from _check_file(context, library, file, others)
+                yield from _check_file(context, registry, file, others)
 
 
-def _hidden_in_a_plugin(context: Context, library: Library, file: Binary) -> Clash | None:
+def _hidden_in_a_plugin(context: Context, library: Library, file: Binary) -> Problem | None:
     if not any(interface in library.plugins for interface in interfaces_of(file)):
         return None
     scenario = next((way for way in context.scenarios.loading(file) if way.program), None)
-    return Clash(
-        severity=Severity.ERROR,
-        headline=f"the plugin {file} has a hidden copy of {library}, so its program never sees "
+    return Problem(
+        rule=RULE,
+        harm=Harm.STOPS,
+        what=f"the plugin {file} has a hidden copy of {library}, so its program never sees "
         "its passes, and crashes on its dialects",
-        fix=hide(context, file, library),
+        fix=partial(hide, context, file, library),
         files={file: f"{context.copy_in(file, library)}; uses its own registry and type ids"},
         cause=file,
         library=library,
@@ -47,17 +57,18 @@ def _hidden_in_a_plugin(context: Context, library: Library, file: Binary) -> Cla
     )
 
 
-def _beside_its_api(context: Context, library: Library, file: Binary) -> Clash | None:
-    """A file that takes the C API from another file gets objects of that file's copy."""
+def _beside_its_api(context: Context, library: Library, file: Binary) -> Problem | None:
+    """Finds a hidden copy in a file that gets another copy's objects through the C API."""
     borrowed = matching(library.c_api, file.symbols.imports)
     routes = context.scenarios.loading(file)
     lenders = (routes[0].process.provider(file, name) for name in borrowed if routes)
     lender = next((other for other in lenders if other and context.copy_in(other, library)), None)
     if not lender:
         return None
-    return Clash(
-        severity=Severity.WARNING,
-        headline=f"{file} has a hidden copy of {library}, and also uses the one in {lender} "
+    return Problem(
+        rule=RULE,
+        harm=Harm.RISKY,
+        what=f"{file} has a hidden copy of {library}, and also uses the one in {lender} "
         "through its C API: an object of one will crash the other",
         fix=f"link the {library} libraries that {file} needs into {lender}, and export "
         "them from there",
@@ -70,17 +81,15 @@ def _beside_its_api(context: Context, library: Library, file: Binary) -> Clash |
     )
 
 
-def _is_hidden(file: Binary, library: Library) -> bool:
-    assert library.registry
-    route = library.registry.route[0]
+def _is_hidden(file: Binary, registry: Registry) -> bool:
+    route = registry.route[0]
     return not matching(route, file.symbols.imports) and not registry_exports(file.symbols, route)
 
 
 def _check_file(
-    context: Context, library: Library, file: Binary, others: list[Binary]
-) -> Iterator[Clash]:
-    registry = library.registry
-    assert registry
+    context: Context, registry: Registry, file: Binary, others: list[Binary]
+) -> Iterator[Problem]:
+    library = registry.library
     question = f"whether a {registry.noun} is lost in a hidden copy of {library}"
     is_alone = all(other.distribution != file.distribution for other in others)
     # A project's only copy, in so large a file, is hardly a plugin for another project's.
@@ -97,13 +106,14 @@ def _check_file(
         return
     for user in others:
         theirs = context.knowledge.startup(user)
-        if not theirs or (_is_hidden(user, library) and theirs.reads(registry) is False):
+        if not theirs or (_is_hidden(user, registry) and theirs.reads(registry) is False):
             continue
         lost = sorted(names - {entry.name for entry in theirs.registrations(registry) or ()})
         if lost and (scenario := next(context.scenarios.together(user, file), None)):
-            yield Clash(
-                severity=Severity.WARNING,
-                headline=f"in {scenario.told(file, user)}, {registry.noun} "
+            yield Problem(
+                rule=RULE,
+                harm=Harm.RISKY,
+                what=f"in {scenario.told(file, user)}, {registry.noun} "
                 f"{some(list(map(repr, lost)))} registers with a hidden copy of {library} that "
                 "nothing reads",
                 fix=f"link the registration into {user}, or have both files use one "
@@ -112,15 +122,10 @@ def _check_file(
                     file: f"{context.loaded_as(scenario, file, library)}; uses its own registry",
                     user: f"{context.loaded_as(scenario, user, library)}; reads another registry",
                 },
+                affected=[user],
                 cause=file,
                 names=lost,
                 library=library,
                 scenario=scenario,
             )
             return
-
-
-RULE = Rule(
-    "split-registry",
-    check,
-)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from packaging_tool.analysis.clash import Clash, Rule
 from packaging_tool.analysis.context import Context
-from packaging_tool.base.findings import Severity
+from packaging_tool.analysis.problem import Harm, Problem, Rule
 from packaging_tool.inputs.model import Binary
 from packaging_tool.model.python.events import Reason
 
+RULE = Rule("unknown-load-mode")
 
-def check(context: Context) -> Iterator[Clash]:
+
+def check(context: Context) -> Iterator[Problem]:
     for scenario in context.scenarios.all:
         for file, (setting, _) in scenario.opened.items():
             is_reached = all(doubt.reason is Reason.UNKNOWN_MODE for doubt in setting.conditions)
@@ -17,10 +18,10 @@ def check(context: Context) -> Iterator[Clash]:
                 matters = any(
                     _could_harm(context, other) for other in scenario.process.dependencies(file)
                 )
-                yield Clash(
-                    severity=Severity.WARNING if matters else Severity.NOTE,
-                    headline=f"the dlopen mode at {setting.site} cannot be worked out "
-                    "from the source",
+                yield Problem(
+                    rule=RULE,
+                    harm=Harm.RISKY if matters else Harm.HARMLESS,
+                    what=f"the dlopen mode at {setting.site} cannot be worked out from the source",
                     fix=f"use a constant mode, or state it: `--load {file}:global` (or `:local`)",
                     files={file: "may be loaded with RTLD_GLOBAL"},
                     cause=setting.site,
@@ -35,6 +36,3 @@ def _could_harm(context: Context, file: Binary) -> bool:
         mix.interposer is file and mix.strong and scenario.uncertainty
         for scenario, _, mix in context.interpositions
     )
-
-
-RULE = Rule("unknown-load-mode", check)

@@ -2,36 +2,38 @@
 
 from collections.abc import Iterator
 
-from packaging_tool.analysis.clash import Clash, Rule
 from packaging_tool.analysis.context import Context
-from packaging_tool.analysis.failed_loads import failed_load, failed_loads
-from packaging_tool.base.findings import Severity
+from packaging_tool.analysis.failed_loads import failed_loads
+from packaging_tool.analysis.problem import Harm, Problem, Rule
+from packaging_tool.base.evidence import Doubt
 from packaging_tool.elf.file import DAMAGED
 from packaging_tool.inputs.model import LIBRARY_NAME, Binary
 from packaging_tool.model.loader.objects import Refusal
 
+RULE = Rule("unloadable-file", can_be_confirmed=True)
 
-def check(context: Context) -> Iterator[Clash]:
+
+def check(context: Context) -> Iterator[Problem]:
     reported = set()
-    for scenario, refused in failed_loads(context, Refusal.UNLOADABLE):
-        file = refused.failure.file
+    for load in failed_loads(context, Refusal.UNLOADABLE):
+        file, doubts = load.failure.file, []
         reported.add(file)
-        # A package with files for several machines picks one by a condition.
-        is_a_choice = scenario.uncertainty and file.elf.abi[0] and not file.elf.contents
-        yield failed_load(
-            context,
-            scenario,
-            refused,
-            problem=f"{file}: {refused.failure.message}",
+        if load.scenario.uncertainty and file.elf.abi[0] and not file.elf.contents:
+            condition = "the package picks this file, and not its build for the right machine"
+            doubts.append(Doubt(condition, is_remote=True))
+        yield load.problem(
+            RULE,
+            what=f"{file}: {load.failure.message}",
+            only_if=doubts,
             fix=_advice(file),
             files={file: "is refused by the loader"},
-            severity=Severity.NOTE if is_a_choice else Severity.ERROR,
         )
     for file in context.scenarios.environment.rejects:
         if file.elf.defect.startswith(DAMAGED) and file not in reported:
-            yield Clash(
-                severity=Severity.ERROR if LIBRARY_NAME.search(file.name) else Severity.WARNING,
-                headline=f"{file}: {file.elf.defect}",
+            yield Problem(
+                rule=RULE,
+                harm=Harm.STOPS if LIBRARY_NAME.search(file.name) else Harm.RISKY,
+                what=f"{file}: {file.elf.defect}",
                 fix=_advice(file),
                 files={file: "cannot be read, and is left out of the audit"},
                 cause=file,
@@ -53,6 +55,3 @@ def _advice(file: Binary) -> str:
     if "aligned" in file.elf.defect:
         return "strip it before `patchelf` or `auditwheel repair` changes it, not afterwards"
     return "link it as an ordinary library for Linux, with `-shared` and without `-z nodlopen`"
-
-
-RULE = Rule("unloadable-file", check, can_be_confirmed=True)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from packaging_tool.analysis.clash import Clash, Rule
 from packaging_tool.analysis.context import Context
-from packaging_tool.base.findings import Severity
+from packaging_tool.analysis.problem import Harm, Problem, Rule
+from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.wording import some
 from packaging_tool.inputs.environments import python_tag_of
 from packaging_tool.inputs.model import Binary, Input, Role
@@ -25,12 +25,14 @@ from packaging_tool.known.system import (
     system_facts,
 )
 
+RULE = Rule("wrong-tag")
+
 _NUMBERED = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_(\d+(?:\.\d+)*)")
 _SUFFIX = re.compile(r"\.cpython-3(?P<minor>\d+)(?P<flags>[a-z]*)-(?P<platform>[^.]+)\.so$")
 _FIRST_NAMING_MUSL = 11  # an older CPython 3 may call musl "gnu"
 
 
-def check(context: Context) -> Iterator[Clash]:
+def check(context: Context) -> Iterator[Problem]:
     environment = context.scenarios.environment
     for wheel in environment.inputs:
         if wheel.wheel and wheel.role is Role.MAIN and environment.is_promised:
@@ -38,7 +40,7 @@ def check(context: Context) -> Iterator[Clash]:
             yield from _other_pythons(wheel)
 
 
-def _newer_systems(context: Context, wheel: Input) -> Iterator[Clash]:
+def _newer_systems(context: Context, wheel: Input) -> Iterator[Problem]:
     glibc = oldest_glibc(wheel)
     if not glibc:
         return
@@ -61,9 +63,11 @@ def _newer_systems(context: Context, wheel: Input) -> Iterator[Clash]:
         if not names:
             continue
         is_loaded = file in context.scenarios.reached
-        yield Clash(
-            severity=Severity.ERROR if is_loaded else Severity.WARNING,
-            headline=f"the wheel is tagged {policy}, but on such a system version {names[0]} "
+        yield Problem(
+            rule=RULE,
+            harm=Harm.STOPS,
+            only_if=[] if is_loaded else [Doubt(f"something loads {file}")],
+            what=f"the wheel is tagged {policy}, but on such a system version {names[0]} "
             "is not found",
             fix=f"build it in the {policy} image, or give it the tag that `auditwheel show` names",
             files={file: f"needs {', '.join(names)}"},
@@ -96,7 +100,7 @@ def _is_past(name: str, ceilings: dict[str, tuple[int, ...]]) -> bool:
     return ceiling is not None and _number(name) > ceiling
 
 
-def _other_pythons(wheel: Input) -> Iterator[Clash]:
+def _other_pythons(wheel: Input) -> Iterator[Problem]:
     pinned = {tag.abi.rstrip("mu") for tag in wheel.tags}
     variants: dict[str, list[Binary]] = {}
     for file in wheel.binaries:
@@ -114,10 +118,11 @@ def _other_pythons(wheel: Input) -> Iterator[Clash]:
         if served == pinned or "" in served:
             continue
         if unserved := [tag for tag in _admitted(wheel) if tag not in served]:
-            yield Clash(
+            yield Problem(
+                rule=RULE,
                 # With a build for each of today's Pythons, only later ones are left out.
-                severity=Severity.ERROR if len(served) == 1 else Severity.WARNING,
-                headline=f"the wheel's tag admits {some(unserved)}, which cannot import "
+                harm=Harm.STOPS if len(served) == 1 else Harm.RISKY,
+                what=f"the wheel's tag admits {some(unserved)}, which cannot import "
                 f"{files[0].file_name}: No module named '{key.replace('/', '.')}'",
                 fix="tag the wheel for the Python that it was built with, or build the module for "
                 "the limited API and name it `.abi3.so`",
@@ -145,10 +150,11 @@ def _is_misnamed(wheel: Input, file: Binary) -> bool:
     return suffix["platform"] not in platforms
 
 
-def _hidden_by_its_suffix(wheel: Input, key: str, files: list[Binary]) -> Clash:
-    return Clash(
-        severity=Severity.ERROR,
-        headline=f"no Python that the wheel's tag admits looks for {files[0].file_name}: "
+def _hidden_by_its_suffix(wheel: Input, key: str, files: list[Binary]) -> Problem:
+    return Problem(
+        rule=RULE,
+        harm=Harm.STOPS,
+        what=f"no Python that the wheel's tag admits looks for {files[0].file_name}: "
         f"No module named '{key.replace('/', '.')}'",
         fix="name the module with the `EXT_SUFFIX` of the Python that it is built for, and not "
         "that of the Python that runs the build",
@@ -172,6 +178,3 @@ def _admitted(wheel: Input) -> list[str]:
         and allowed.contains("{}.{}.99".format(*python.version))
         and (is_pinned(wheel) or not python.tag.endswith("t"))
     ]
-
-
-RULE = Rule("wrong-tag", check)

@@ -3,11 +3,14 @@
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from packaging_tool.auditing.audit import Request, run_audit
-from packaging_tool.auditing.policy import through_gate
+from packaging_tool.analysis.problem import Problem
+from packaging_tool.auditing.audit import Request, examined
+from packaging_tool.auditing.gate import Gate
+from packaging_tool.auditing.reporting import report_of
 from packaging_tool.base.findings import Finding, Report
 from packaging_tool.base.steps import Load
 from packaging_tool.base.wording import demangled
@@ -35,25 +38,26 @@ def audit_site(
         with_packages=settings.with_packages,
     )
     plugins = [target for target in project.linked if target.kind is Kind.PLUGIN]
-    reports = [run_audit(_in_its_program(project, toolchain, site, plugin)) for plugin in plugins]
-    whole = run_audit(request)
-    findings = [finding for report in reports for finding in report.findings]
     in_a_program = {plugin.path for plugin in plugins}
-    findings += (
-        finding
-        for finding in whole.findings
-        if finding.rule != undefined_symbol.RULE.name or in_a_program.isdisjoint(finding.files)
-    )
-    distinct = {(finding.rule, finding.message, finding.files): finding for finding in findings}
-    advised = (_advised(finding, project, toolchain, hosts) for finding in distinct.values())
-    return through_gate(replace(whole, findings=tuple(advised)), settings)
+    with ExitStack() as stack:
+        problems: list[Problem] = []
+        for plugin in plugins:
+            hosted = examined(_in_its_program(project, toolchain, site, plugin))
+            problems += stack.enter_context(hosted).problems
+        whole = stack.enter_context(examined(request))
+        for problem in whole.problems:
+            is_of_a_plugin = any(file.name in in_a_program for file in problem.files)
+            if problem.rule is not undefined_symbol.RULE or not is_of_a_plugin:
+                problems.append(problem)
+        report = report_of(replace(whole, problems=problems), Gate.of(settings))
+    advised = (_advised(finding, project, toolchain, hosts) for finding in report.findings)
+    return replace(report, findings=tuple(advised))
 
 
 def _in_its_program(project: Project, toolchain: Toolchain, site: Path, plugin: Target) -> Request:
     elf = read_file(site / plugin.path, plugin.path)
-    assert elf
     interfaces = plugin_interfaces()
-    own = [interface for interface in interfaces if interface.entry in elf.symbols.exports]
+    own = [interface for interface in interfaces if elf and interface.entry in elf.symbols.exports]
     if not own:
         entries = ", ".join(interface.entry for interface in interfaces)
         raise plugin.table.error("sources", f"a plugin must export one of {entries}")

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging_tool.analysis.knowledge import Knowledge
-from packaging_tool.auditing.audit import report_of
-from packaging_tool.auditing.engine import Verdict
+from packaging_tool.auditing.gate import Gate
+from packaging_tool.auditing.grouping import grouped
 from packaging_tool.auditing.judging import simulators
-from packaging_tool.auditing.policy import through_gate
-from packaging_tool.auditing.settings import Settings
-from packaging_tool.auditing.verdicts import to_finding
+from packaging_tool.auditing.reporting import Examination, report_of
+from packaging_tool.auditing.telling import finding_of
 from packaging_tool.base import limits
 from packaging_tool.base.atomic import replacing
 from packaging_tool.base.errors import InputError, PackagingToolError
@@ -25,6 +24,7 @@ from packaging_tool.inputs.reader import naming_corrupt_files, open_inputs
 from packaging_tool.inputs.wheel import extract, installed_name, list_members
 from packaging_tool.model.scenarios.simulator import Simulator
 from packaging_tool.model.scenarios.stated import check_sequence
+from packaging_tool.rules.incomplete_analysis import left_out
 
 from .dynamic_section import rewrite_dynamic_section
 from .loading import LoadRepair, clear_stack
@@ -43,7 +43,7 @@ class Request:
 
     wheels: Sequence[Path]
     out: Path | None  # None to plan only
-    settings: Settings
+    gate: Gate
     goal: Severity
     scripts: bool
     progress: Progress
@@ -69,7 +69,7 @@ def fix(request: Request) -> Fixed:
     fixed, wheels = Fixed(), list({wheel.name: wheel for wheel in request.wheels}.values())
     learnt = _Learnt()
     with private_folder() as scratch, ExitStack() as opened:
-        neighbours, progress = request.settings.neighbours, request.progress
+        neighbours, progress = request.gate.settings.neighbours, request.progress
         inputs = opened.enter_context(open_inputs(wheels, neighbours, progress))
         # Each round audits what the last one wrote, so the result is always audited.
         for number in range(limits.REPAIR_ROUNDS):
@@ -99,7 +99,7 @@ def _check(request: Request) -> None:
             raise InputError(f"{wheel}: not a wheel; pass folders and libraries with --with")
         if real_path(names.setdefault(wheel.name, wheel)) != real_path(wheel):
             raise InputError(f"{wheel}: has the same file name as {names[wheel.name]}")
-    neighbours = list(map(Path, request.settings.neighbours))
+    neighbours = list(map(Path, request.gate.settings.neighbours))
     places = set(map(real_path, (*neighbours, *request.wheels)))
     if not request.out or request.scripts:
         return
@@ -123,7 +123,7 @@ def _round(
     request: Request, inputs: list[Input], learnt: _Learnt, folder: Path, fixed: Fixed
 ) -> list[Path] | None:
     """The wheels with this round's changes, or the version scripts. None if it made neither."""
-    settings, knowledge = request.settings, learnt.knowledge
+    gate, knowledge = request.gate, learnt.knowledge
     plans = _plans(request, inputs, learnt)
     changes: dict[Binary, VisibilityChange] = {}
     for change in (change for plan in plans for change in plan.changes):
@@ -131,14 +131,15 @@ def _round(
     renamings = list(dict.fromkeys(renaming for plan in plans for renaming in plan.renamings))
     repairs = list(dict.fromkeys(repair for plan in plans for repair in plan.load_repairs))
     fixed.refusals = list(dict.fromkeys(text for plan in plans for text in plan.refusals))
-    fixed.unrepaired = [to_finding(verdict, inputs) for plan in plans for verdict in plan.remaining]
+    remaining = [problem for plan in plans for problem in plan.remaining]
+    fixed.unrepaired = list(map(finding_of, grouped(remaining, gate.severity)))
     if (renamings or repairs) and request.scripts:
         fixed.refusals += [f"{renaming.old} with a version script" for renaming in renamings]
-        fixed.unrepaired += _audit(inputs, plans, knowledge, settings).findings[:1]
+        fixed.unrepaired += _audit(inputs, plans, knowledge, gate).findings[:1]
     if fixed.unrepaired:
         return None
     if not changes and not renamings and not repairs and not request.scripts:
-        fixed.report = _audit(inputs, plans, knowledge, settings)
+        fixed.report = _audit(inputs, plans, knowledge, gate)
         return None
     if renamings or repairs:
         learnt.installations.clear()
@@ -157,29 +158,22 @@ def _round(
 
 
 def _plans(request: Request, inputs: list[Input], learnt: _Learnt) -> list[Plan]:
-    settings, knowledge = request.settings, learnt.knowledge
-
-    def rate(verdict: Verdict) -> Severity | None:
-        finding = to_finding(verdict, inputs)
-        kept = through_gate(Report(findings=(finding,), copies=(), checked=()), settings).findings
-        return next((other.severity for other in kept if other.rule == finding.rule), None)
-
+    sequence, knowledge = request.gate.settings.sequence, learnt.knowledge
     installations, plans = learnt.simulators(environments(inputs)), []
-    check_sequence(installations, settings.sequence)
+    check_sequence(installations, sequence)
     for done, simulator in enumerate(installations):
         request.progress("planning", done, len(installations))
-        plans.append(Planner(simulator, knowledge, settings.sequence, rate, request.goal).plan())
+        plans.append(Planner(simulator, knowledge, sequence, request.gate, request.goal).plan())
     return plans
 
 
-def _audit(
-    inputs: list[Input], plans: list[Plan], knowledge: Knowledge, settings: Settings
-) -> Report:
-    judgements = [plan.judgement for plan in plans]
-    findings = [
-        to_finding(verdict, inputs) for judgement in judgements for verdict in judgement.verdicts
-    ]
-    return through_gate(report_of(inputs, judgements, findings, knowledge), settings)
+def _audit(inputs: list[Input], plans: list[Plan], knowledge: Knowledge, gate: Gate) -> Report:
+    problems = [problem for plan in plans for problem in plan.judgement.problems]
+    installed = {
+        item for plan in plans for item in plan.judgement.context.scenarios.environment.inputs
+    }
+    problems += left_out(inputs, installed)
+    return report_of(Examination(inputs=inputs, problems=problems, knowledge=knowledge), gate)
 
 
 def _described(

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from packaging_tool.analysis.advice import origin_path
-from packaging_tool.analysis.clash import Repair
-from packaging_tool.auditing.engine import Verdict
+from packaging_tool.analysis.problem import Problem, Repair
 from packaging_tool.inputs.model import Binary, Role
 
 _READ_AND_WRITE = 6
@@ -26,22 +25,21 @@ class LoadRepair(NamedTuple):
         return "executable stack cleared; if it has nested functions, calling those will crash"
 
 
-def load_repairs(verdict: Verdict) -> Iterator[LoadRepair]:
-    rule, clash = verdict
+def load_repairs(problem: Problem) -> Iterator[LoadRepair]:
+    rule = problem.rule
     if rule.repair is Repair.ADD_SEARCH_PATH:
-        for user, _, library in clash.hops:
+        for user, _, library in problem.hops:
             if user.source.wheel and user.role is Role.MAIN and user.source is library.source:
                 yield LoadRepair(user, origin_path(user, library))
     elif rule.repair is Repair.CLEAR_STACK:
-        for file in clash.files:
+        for file in problem.files:
             if file.source.wheel and file.role is Role.MAIN and _stack_header(file) is not None:
                 yield LoadRepair(file)
 
 
 def _stack_header(file: Binary) -> int | None:
     """The offset of `PT_GNU_STACK`, or else of a note's header, which the loader does without."""
-    assert file.elf.contents
-    image = file.elf.contents.image
+    image = file.elf.mapped.image
     offsets = dict(
         zip((segment.kind for segment in image.segments), image.header.segment_table, strict=True)
     )
@@ -50,8 +48,7 @@ def _stack_header(file: Binary) -> int | None:
 
 def clear_stack(file: Binary, path: Path) -> None:
     """`path` is a whole copy of the file."""
-    assert file.elf.contents
-    header = file.elf.contents.image.header
+    header = file.elf.mapped.image.header
     layout = "II48x" if header.bits == 64 else "I20xI4x"
     with path.open("rb+") as copy:
         copy.seek(_stack_header(file) or 0)

@@ -12,8 +12,7 @@ _VISIBILITY, _HIDDEN, _PROTECTED = 3, 2, 3
 
 def patch(change: VisibilityChange, path: Path) -> None:
     """`path` is a whole copy of the changed file."""
-    symbols, contents = change.file.symbols, change.file.elf.contents
-    assert contents
+    symbols, contents = change.file.symbols, change.file.elf.mapped
     is_wide = contents.image.header.bits == 64
     row_size, info_at = (24, 4) if is_wide else (16, 12)
     visibilities = {

@@ -1,13 +1,13 @@
 """Choose the files to change from the findings' own bindings, and check the choice in the model."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from packaging_tool.analysis.clash import Clash, Repair
 from packaging_tool.analysis.knowledge import Knowledge
-from packaging_tool.auditing.engine import Verdict
+from packaging_tool.analysis.problem import Problem, Repair
+from packaging_tool.auditing.gate import Gate
 from packaging_tool.auditing.judging import Judgement, judge
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.steps import Step
@@ -19,8 +19,6 @@ from .renaming import Renaming, renaming_for
 from .visibility import VisibilityChange, change_against
 
 Changes = dict[Binary, VisibilityChange]
-# The severity that a verdict counts with; None if the user ignores it.
-Rating = Callable[[Verdict], Severity | None]
 
 
 @dataclass
@@ -32,7 +30,7 @@ class Plan:
     renamings: list[Renaming] = field(default_factory=list)
     load_repairs: list[LoadRepair] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
-    remaining: list[Verdict] = field(default_factory=list)  # errors that none of this ends
+    remaining: list[Problem] = field(default_factory=list)  # errors that none of this ends
 
 
 class _Knot(NamedTuple):
@@ -40,7 +38,7 @@ class _Knot(NamedTuple):
 
     ends: tuple[Binary, ...]  # those of them that a change could be made in, the victim first
     files: tuple[Binary, ...]
-    clash: Clash
+    problem: Problem
 
 
 class Planner:
@@ -51,52 +49,61 @@ class Planner:
         simulator: Simulator,
         knowledge: Knowledge,
         sequence: Sequence[Step],
-        rate: Rating,
+        gate: Gate,
         goal: Severity,
     ) -> None:
         self._simulator, self._knowledge, self._sequence = simulator, knowledge, sequence
-        self._rate, self._goal = rate, goal
+        self._gate, self._goal = gate, goal
         self._unchanged = judge(simulator, knowledge, sequence)
         self._originals: dict[Binary, Binary] = {}
 
     def plan(self) -> Plan:
         plan, changes = Plan(self._unchanged), Changes()
-        verdicts = self._that_count(self._unchanged)
-        for rule, clash in verdicts:
-            if rule.repair is Repair.RENAME_LIBRARY:
-                renaming, refusals = renaming_for(self._unchanged.context.scenarios, clash)
+        problems = self._that_count(self._unchanged)
+        for problem in problems:
+            if problem.rule.repair is Repair.RENAME_LIBRARY:
+                renaming, refusals = renaming_for(self._unchanged.context.scenarios, problem)
                 if renaming:
                     plan.renamings.append(renaming)
                 else:
                     plan.refusals += refusals
-        plan.load_repairs = [repair for verdict in verdicts for repair in load_repairs(verdict)]
+        plan.load_repairs = [repair for problem in problems for repair in load_repairs(problem)]
         # These change what is loaded, so the rest is planned on the result.
         if plan.renamings or plan.load_repairs:
             return plan
-        while better := self._improve(changes, verdicts):
-            changes, verdicts = better
+        while better := self._improve(changes, problems):
+            changes, problems = better
         plan.changes = list(changes.values())
         plan.remaining = [
-            verdict for verdict in verdicts if verdict.clash.severity is Severity.ERROR
+            problem for problem in problems if self._gate.severity(problem) is Severity.ERROR
         ]
         return plan
 
-    def _that_count(self, judgement: Judgement) -> list[Verdict]:
-        rated = ((verdict, self._rate(verdict)) for verdict in judgement.verdicts)
-        return [
-            Verdict(rule, replace(clash, severity=severity))
-            for (rule, clash), severity in rated
-            if severity and severity.rank >= self._goal.rank
-        ]
+    def _that_count(self, judgement: Judgement) -> list[Problem]:
+        left, goal = self._gate.sift(judgement.problems).left, self._goal
+        return [problem for problem in left if self._gate.severity(problem).rank >= goal.rank]
+
+    def _weight(self, problems: list[Problem]) -> tuple[int, ...]:
+        """How many files have problems of each severity, the worst first."""
+        involved = {
+            (self._gate.severity(problem), problem.rule, problem.cause, file)
+            for problem in problems
+            for file in problem.files
+        }
+        counts = Counter(severity for severity, *_ in involved)
+        return tuple(counts[severity] for severity in reversed(Severity))
 
     def _improve(
-        self, changes: Changes, verdicts: list[Verdict]
-    ) -> tuple[Changes, list[Verdict]] | None:
+        self, changes: Changes, problems: list[Problem]
+    ) -> tuple[Changes, list[Problem]] | None:
+        sharers: dict[object, set[Binary]] = {}
+        for problem in problems:
+            sharers.setdefault((problem.rule, problem.cause), set()).update(problem.files)
         knots = [
             knot
-            for rule, clash in verdicts
-            if rule.repair is Repair.HIDE_SYMBOLS and clash.through_symbols
-            for knot in self._knots(clash)
+            for problem in problems
+            if problem.rule.repair is Repair.HIDE_SYMBOLS and problem.through_symbols
+            for knot in self._knots(problem, len(sharers[problem.rule, problem.cause]) - 1)
             if knot.ends
         ]
         every = {file for knot in knots for file in knot.ends}
@@ -106,35 +113,38 @@ class Planner:
             for file in sorted(files, key=lambda file: file.name):
                 if change := self._change(file, knots):
                     trial[file] = changes.get(file, change) | change
-            if trial != changes and _weight(after := self._try(trial)) < _weight(verdicts):
+            if trial != changes and self._weight(after := self._try(trial)) < self._weight(
+                problems
+            ):
                 return trial, after
         return None
 
-    def _knots(self, clash: Clash) -> Iterator[_Knot]:
+    def _knots(self, problem: Problem, rivals: int) -> Iterator[_Knot]:
+        """`rivals` is the number of files besides the first that share the problem's cause."""
         original = self._originals.get
         # A file that borrows a library on purpose is not what brings two copies together.
-        taken_over = [hop for hop in clash.hops if hop.symbol in hop.source.symbols.exports]
-        for source, symbol, target in taken_over or clash.hops:
+        taken_over = [hop for hop in problem.hops if hop.symbol in hop.source.symbols.exports]
+        for source, symbol, target in taken_over or problem.hops:
             files = original(source, source), original(target, target)
             # Hiding a file's own symbols does not change what it imports.
             ends = files if symbol in source.symbols.exports else files[1:]
-            is_rival = clash.scenario and source in clash.scenario.process.global_scope
-            if is_rival and len(clash.files) > 2 and ends == files and _can_change(files[0]):
+            is_rival = problem.scenario and source in problem.scenario.process.global_scope
+            if is_rival and rivals > 1 and ends == files and _can_change(files[0]):
                 ends = files[:1]  # were the interposer hidden, this file would take its place
-            yield _Knot(tuple(filter(_can_change, ends)), files, clash)
-        if not clash.hops:
-            for file in clash.files:
+            yield _Knot(tuple(filter(_can_change, ends)), files, problem)
+        if not problem.hops:
+            for file in problem.files:
                 alone = (original(file, file),)
-                yield _Knot(tuple(filter(_can_change, alone)), alone, clash)
+                yield _Knot(tuple(filter(_can_change, alone)), alone, problem)
 
     def _change(self, file: Binary, knots: list[_Knot]) -> VisibilityChange:
-        """One rewrite may as well serve all of the file's clashes."""
+        """The change to one file that ends all of its knots."""
         related = [knot for knot in knots if file in knot.files]
         others = {other for knot in related for other in knot.files} - {file}
-        clashes = dict.fromkeys(knot.clash for knot in related)
-        return change_against(self._unchanged.context.scenarios, file, others, clashes)
+        problems = dict.fromkeys(knot.problem for knot in related)
+        return change_against(self._unchanged.context.scenarios, file, others, problems)
 
-    def _try(self, changes: Changes) -> list[Verdict]:
+    def _try(self, changes: Changes) -> list[Problem]:
         replacements = {file: change.applied for file, change in changes.items()}
         for file, changed in replacements.items():
             self._originals[changed] = file
@@ -155,10 +165,3 @@ def _cover(knots: list[_Knot]) -> set[Binary]:
         if chosen.isdisjoint(knot.ends):
             chosen.add(min(knot.ends, key=lambda file: (-counts[file], file.elf.is_program)))
     return chosen
-
-
-def _weight(verdicts: list[Verdict]) -> tuple[int, ...]:
-    return tuple(
-        sum(len(clash.files) for _, clash in verdicts if clash.severity is severity)
-        for severity in reversed(Severity)
-    )

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from packaging_tool.analysis.clash import Clash
+from packaging_tool.analysis.problem import Problem
 from packaging_tool.base.file_names import library_stem
 from packaging_tool.inputs.model import Binary, Input, Role
 from packaging_tool.model.python.events import OpenLibrary, OpenUnknown
@@ -32,10 +32,10 @@ class Renaming:
         return f"renamed to {self.new}, also in the files that need it"
 
 
-def renaming_for(scenarios: Scenarios, clash: Clash) -> tuple[Renaming | None, list[str]]:
+def renaming_for(scenarios: Scenarios, problem: Problem) -> tuple[Renaming | None, list[str]]:
     """The first that would end the clash; and why those before it cannot be made."""
-    name = clash.hops[0].symbol if clash.hops else clash.names[0]
-    holders = [file for file in clash.files if name in (file.elf.soname, file.file_name)]
+    name = problem.hops[0].symbol if problem.hops else problem.names[0]
+    holders = [file for file in problem.files if name in (file.elf.soname, file.file_name)]
     refusals: list[str] = []
     for file in reversed(holders):
         if file.source.wheel and file.role is Role.MAIN:

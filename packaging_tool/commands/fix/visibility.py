@@ -4,13 +4,13 @@ import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from packaging_tool.analysis.clash import Clash
 from packaging_tool.analysis.lookups import (
     looked_up_by_name,
     may_be_its_api,
     mentioned_in,
     spelled_in_native_code,
 )
+from packaging_tool.analysis.problem import Problem
 from packaging_tool.base.wording import count
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
@@ -59,11 +59,11 @@ class VisibilityChange:
 
 
 def change_against(
-    scenarios: Scenarios, file: Binary, others: Iterable[Binary], clashes: Iterable[Clash]
+    scenarios: Scenarios, file: Binary, others: Iterable[Binary], problems: Iterable[Problem]
 ) -> VisibilityChange:
     """`scenarios` are of the unchanged inputs; `others` are the files to keep apart from."""
-    exports, clashes = file.symbols.exports, list(clashes)
-    family = {part for clash in clashes if clash.library for part in clash.library.family}
+    exports, problems = file.symbols.exports, list(problems)
+    family = {part for problem in problems if problem.library for part in problem.library.family}
     names = {name for name in exports if library_of(name) in family} if family else set()
     for other in others:
         names |= common(exports, other.symbols.exports)
@@ -72,7 +72,7 @@ def change_against(
             # What the system's copy also has must stay shared with it.
             names -= common(names, system_library(library.system.soname).symbols.exports)
     names = {name for name in names if not is_interposed_by_design(name)}
-    names |= common(exports, {name for clash in clashes for name in clash.names})
+    names |= common(exports, {name for problem in problems for name in problem.names})
     names -= {*file.entry_points, *file.symbols.copied, *file.elf.defined_versions}
     names -= {interface.entry for interface in interfaces_of(file)}
     needed = _imported_by_others(scenarios, file) | _own_c_api(scenarios, file, names)

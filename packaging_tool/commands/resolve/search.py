@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging_tool.analysis.knowledge import Knowledge
-from packaging_tool.auditing.audit import Request, audit_inputs
-from packaging_tool.auditing.policy import through_gate
+from packaging_tool.auditing.audit import Request, problems_of
+from packaging_tool.auditing.gate import Gate
+from packaging_tool.auditing.reporting import Examination, report_of
 from packaging_tool.auditing.settings import Settings
 from packaging_tool.base import limits
 from packaging_tool.base.errors import ConfigError, InputError
@@ -88,7 +89,7 @@ class _Search:
         tell: Callable[[str], None],
     ) -> None:
         self._fetcher, self._wanted, self._settings = fetcher, wanted, settings
-        self._opened, self._tell = opened, tell
+        self._opened, self._tell, self._gate = opened, tell, Gate.of(settings)
         self._target, self._knowledge = stated_target(index), Knowledge()
         self._newest, self._left_out = fetcher.fetch(wanted, self._target, Role.MAIN)
         self._gaps = holder_of_gaps()
@@ -135,9 +136,10 @@ class _Search:
         if frozenset(inputs) not in self._reports:
             self._opened += inputs  # so that a corrupt file is named
             request = Request(sequence=self._settings.sequence, require=self._settings.require)
-            report = through_gate(
-                audit_inputs([*inputs, self._gaps], request, self._knowledge), self._settings
-            )
+            everything = [*inputs, self._gaps]
+            problems = problems_of(everything, request, self._knowledge)
+            found = Examination(inputs=everything, problems=problems, knowledge=self._knowledge)
+            report = report_of(found, self._gate)
             self._reports[frozenset(inputs)] = report
             changed = [
                 f"{item.distribution} {item.version}" for item in inputs if item not in self._newest

@@ -9,13 +9,16 @@ from dataclasses import replace
 
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.knowledge import Knowledge
-from packaging_tool.auditing.audit import report_of
-from packaging_tool.auditing.engine import Verdict, reduced, run_rules
-from packaging_tool.auditing.judging import errors_in, simulators
-from packaging_tool.auditing.verdicts import to_finding
+from packaging_tool.analysis.problem import Problem
+from packaging_tool.auditing.detecting import detect
+from packaging_tool.auditing.gate import Gate
+from packaging_tool.auditing.judging import simulators
+from packaging_tool.auditing.orders import errors_of_order, first_that_works
+from packaging_tool.auditing.reporting import Examination, report_of
 from packaging_tool.base.errors import InputError
-from packaging_tool.base.findings import Blame, Finding, RecordedProcess, Report, Severity
-from packaging_tool.base.steps import Run, Step
+from packaging_tool.base.evidence import Blame
+from packaging_tool.base.findings import RecordedProcess, Report
+from packaging_tool.base.steps import Step
 from packaging_tool.base.tracing import span
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import Input, Unread
@@ -23,6 +26,7 @@ from packaging_tool.inputs.reader import naming_corrupt_files
 from packaging_tool.known.system import is_c_library
 from packaging_tool.model.scenarios.recorded import Recording, recorded
 from packaging_tool.model.scenarios.simulator import Simulator
+from packaging_tool.rules.incomplete_analysis import left_out
 
 from . import files as real_files
 from .command import Finished, run_logged
@@ -30,14 +34,14 @@ from .files import Files
 from .gaps import gaps_in_the_record, unread_files
 from .log import Recorded, read_logs
 from .log_folder import log_folder
+from .observing import observe
 from .process import Process
 from .resolving import resolve
 from .scripts import script_in
-from .weighing import as_it_went, blame, was_the_last_load
 
 
-def explain_run(command: Sequence[str]) -> tuple[Report, int]:
-    """The findings, not merged yet, and the command's status, which is negative for a signal."""
+def explain_run(command: Sequence[str], gate: Gate) -> tuple[Report, int]:
+    """The report, and the command's status, which is negative for a signal."""
     if sys.platform != "linux":
         raise InputError("`run` reads glibc's loader log, and so works only on Linux")
     with log_folder() as folder:
@@ -56,7 +60,7 @@ def explain_run(command: Sequence[str]) -> tuple[Report, int]:
     try:
         with span("explain"):
             processes = list(_processes(logs, files, finished, command))
-            return _report(processes, files, gaps), finished.status
+            return _report(processes, files, gaps, gate), finished.status
     finally:
         real_files.forget()
 
@@ -87,85 +91,57 @@ def simulator_for(files: Files) -> Simulator:
     return simulators([environment])[0]
 
 
-def _report(processes: list[Process], files: Files, gaps: list[Unread]) -> Report:
+def _report(processes: list[Process], files: Files, gaps: list[Unread], gate: Gate) -> Report:
     inputs = [*files.inputs.values()] or [Input("the command")]
     inputs[0].unread += gaps + unread_files(processes)
     simulator, knowledge = simulator_for(files), Knowledge()
-    found: dict[object, Finding] = {}
-    judged: dict[object, list[Finding]] = {}
-    shown = []
+
+    @functools.cache
+    def detected(recording: Recording) -> list[Problem]:
+        return detect(Context(recorded(simulator, recording), knowledge, only_loaded=True))
+
+    recordings: dict[Context | None, Recording] = {}
+
+    def safe_order(problem: Problem) -> Sequence[Step]:
+        works = functools.partial(_works, simulator, knowledge, recordings[problem.context])
+        return first_that_works(problem.steps, works)
+
     with naming_corrupt_files(inputs):
+        problems, shown = list(left_out(inputs, set())), []
         for process in processes:
-            key = (
-                process.recording,
-                process.initialising,
-                process.may_have_failed,
-                process.log.has_exited,
-                process.script,
-                process.status is None,
-            )
-            if key not in judged:
-                judged[key] = list(_judge(simulator, knowledge, process))
-            for finding in judged[key]:
-                same = finding.rule, finding.files, finding.message
-                found[same] = max(found.get(same, finding), finding, key=_weight)
-            shown.append(_shown(process, judged[key]))
-        findings = sorted(found.values(), key=_weight, reverse=True)
-        return replace(report_of(inputs, [], findings, knowledge), processes=tuple(shown))
-
-
-def _weight(finding: Finding) -> tuple[int, int]:
-    return finding._background.explains_the_end, finding.severity.rank
-
-
-def _judge(simulator: Simulator, knowledge: Knowledge, process: Process) -> Iterator[Finding]:
-    context = Context(recorded(simulator, process.recording), knowledge, only_loaded=True)
-    for rule, clash in reduced(as_it_went(verdict, process) for verdict in run_rules(context)):
-        files = dict(clash.files)
-        if (running := process.initialising) in files and running:
-            files[running] += "; its initialisers were running when the process ended"
-        finding = to_finding(
-            Verdict(rule, replace(clash, files=files)), simulator.environment.inputs
+            own = [
+                replace(problem, observed=observe(problem, process))
+                for problem in detected(process.recording)
+            ]
+            recordings |= {problem.context: process.recording for problem in own}
+            problems += own
+            shown.append(_shown(process, own))
+        examination = Examination(
+            inputs=inputs, problems=problems, knowledge=knowledge, safe_order=safe_order
         )
-        if clash.severity is Severity.ERROR:
-            order = _safe_order(simulator, knowledge, process.recording, clash.steps)
-            background = replace(finding._background, explains_the_end=blame(rule, clash, process))
-            finding = replace(finding, safe_order=order, _background=background)
-        elif clash.failure and process.may_have_failed and was_the_last_load(clash, process):
-            background = replace(finding._background, explains_the_end=Blame.POSSIBLE)
-            finding = replace(finding, _background=background)
-        yield finding
+        return replace(report_of(examination, gate), processes=tuple(shown))
 
 
-def _safe_order(
-    simulator: Simulator, knowledge: Knowledge, recording: Recording, failing: Sequence[Step]
-) -> tuple[str, ...]:
-    """The last step's loads moved before all others that are involved, if that ends the errors."""
-    if len(failing) < 2 or isinstance(failing[0], Run):
-        return ()
-    *earlier, last = failing
+def _works(
+    simulator: Simulator, knowledge: Knowledge, recording: Recording, order: Sequence[Step]
+) -> bool:
+    """Whether the same loads have no error when those of these steps come in this order."""
     loads = recording.loads
-    position = next(n for n, load in enumerate(loads) if load.step in (*earlier, last))
-    moved = [load for load in loads[position:] if load.step == last]
-    rest = [load for load in loads[position:] if load.step != last]
+    start = next(position for position, load in enumerate(loads) if load.step in order)
+    early = {step: position for position, step in enumerate(order[:-1])}
     # What failed to load was unloaded, which would not happen in an order that works.
-    reordered = [
-        load._replace(failure=None) if load in moved or load in rest else load
-        for load in (*loads[:position], *moved, *rest)
-        if load.mode is not None or load in loads[:position]
-    ]
-    trial = recording._replace(loads=tuple(reordered), searched=frozenset())
-    # An error that these loads have no part in is there in either order, and has its own finding.
-    packages = {load.file.distribution for load in moved}
-    for clash in errors_in(recorded(simulator, trial, is_a_trial=True), knowledge):
-        if any(file.distribution in packages for file in clash.files):
-            return ()
-    return tuple(map(str, (last, *earlier)))
+    later = [load._replace(failure=None) for load in loads[start:] if load.mode is not None]
+    later.sort(key=lambda load: early.get(load.step, len(early)))
+    trial = recording._replace(loads=(*loads[:start], *later), searched=frozenset())
+    # An error that the moved loads have no part in is there in either order.
+    moved = {load.file.distribution for load in later if load.step in early}
+    errors = errors_of_order(recorded(simulator, trial, is_a_trial=True), knowledge)
+    return all(moved.isdisjoint(error.distributions) for error in errors)
 
 
-def _shown(process: Process, findings: list[Finding]) -> RecordedProcess:
+def _shown(process: Process, problems: list[Problem]) -> RecordedProcess:
     running = process.initialising
-    surest = max((finding._background.explains_the_end for finding in findings), default=Blame.NONE)
+    surest = max((problem.observed.blame for problem in problems), default=Blame.NONE)
     return RecordedProcess(
         pid=process.log.pid,
         program=process.log.started_with[0],

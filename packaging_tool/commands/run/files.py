@@ -86,9 +86,7 @@ class Files:
         yield from itertools.islice(below, limits.SEARCHED_FOLDERS)
 
     def _read_real(self, path: Path) -> Binary:
-        elf = _facts(path)
-        assert elf
-        return self._described(path, elf)
+        return self._described(path, _facts(path) or unreadable_elf(NOT_FOUND))
 
     def _described(self, path: Path, elf: ElfFile) -> Binary:
         site, owner = self._owner(path)

@@ -31,12 +31,11 @@ class CallGraph:
     """The calls between one file's functions."""
 
     def __init__(self, elf: ElfFile) -> None:
-        assert elf.contents
         self.elf = elf
         self.machine = _MACHINES[elf.abi]
         self.pointers = Pointers(elf)
-        self._contents = elf.contents
-        self._image = elf.contents.image
+        self._contents = elf.mapped
+        self._image = elf.mapped.image
         self.is_cut_short = False  # whether `callers_below` has left code unread
         self.target = functools.cache(self._target)
         self.slot_target = functools.cache(self._slot_target)

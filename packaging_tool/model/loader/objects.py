@@ -66,4 +66,4 @@ class Failure(NamedTuple):
     names: tuple[str, ...] = ()  # of the library, versions or symbols that are wanted
     others: tuple[Binary, ...] = ()  # the library that lacks them, or those that took the room
     message: str = ""  # the loader's own
-    unless: str = ""  # a clause that says when it would not fail after all
+    only_if: str = ""  # a condition, if the load may work after all

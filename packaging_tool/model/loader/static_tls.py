@@ -46,25 +46,25 @@ class StaticTls:
     def _unplaced(
         self, loaded: LoadedObject, names: frozenset[str]
     ) -> Iterator[tuple[Binary, int]]:
-        """A variable charges all the thread-local data of the file that defines it."""
+        """The files that define these variables and have no room yet, with the bytes they need."""
         for owner in map(loaded.bindings.provider, sorted(names)):
             if owner and owner.elf.tls and owner not in self.taken:
                 tls = owner.elf.tls
                 yield owner, tls.memory_size + -tls.memory_size % max(tls.alignment, 1)
 
     def _failure(self, owner: Binary, is_fresh: bool) -> Failure | None:
-        assert owner.elf.tls
         if self.musl:
             return Failure(Refusal.STATIC_TLS, owner, message=_MUSL_MESSAGE)
         others = tuple(file for file, size in self.taken.items() if size and file is not owner)
         failure = Failure(Refusal.STATIC_TLS, owner, others=others, message=_MESSAGE)
         total = sum(self.taken.values())
-        if self.taken[owner] > _ROUNDED_SURPLUS or owner.elf.tls.alignment > _ALIGNMENT:
+        is_overaligned = owner.elf.tls and owner.elf.tls.alignment > _ALIGNMENT
+        if self.taken[owner] > _ROUNDED_SURPLUS or is_overaligned:
             return failure._replace(others=())
         if total > _ROUNDED_SURPLUS:
             return failure
         if total > SURPLUS:
-            return failure._replace(unless="rounding leaves a few bytes more")
+            return failure._replace(only_if="the loader's rounding leaves no spare bytes")
         if not is_fresh:
-            return failure._replace(others=(), unless=f"{owner} has not used its own TLS yet")
+            return failure._replace(others=(), only_if=f"{owner} has used its own TLS already")
         return None

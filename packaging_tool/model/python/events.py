@@ -4,6 +4,7 @@ import enum
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.steps import Mode
 
 
@@ -28,6 +29,19 @@ class Reason(enum.Enum):
     BLOCKED = enum.auto()
 
 
+_CONDITIONS = {
+    Reason.CONDITION: "the code at {site} takes that branch, which the inputs do not decide",
+    Reason.VARIABLE: "the environment variable {variable} is set, which {site} asks for",
+    Reason.NOT_FOLLOWED: "something calls the code at {site}",
+    Reason.NOT_READ: "{site} loads it in this way; its code could not be followed",
+    Reason.UNKNOWN_TARGET: "this is what {site} loads; the name there cannot be worked out",
+    Reason.UNKNOWN_MODE: "the mode at {site} is RTLD_GLOBAL; it cannot be worked out",
+    Reason.NO_LOADER: "something loads {site}; no Python code in the inputs is seen to. If "
+    "native code does, `packaging-tool run` shows it, and `--load` states it",
+    Reason.BLOCKED: "the load that fails on the way to {site} is mended",
+}
+
+
 class Uncertainty(NamedTuple):
     """One thing that must hold for an event to happen, and that the inputs do not settle."""
 
@@ -44,18 +58,10 @@ class Uncertainty(NamedTuple):
     def identity(self) -> str:
         return self.condition or f"{self.reason} {self.site}"
 
-    def __str__(self) -> str:
-        site = self.site
-        return {
-            Reason.CONDITION: f"{site} runs only under a condition that the inputs do not decide",
-            Reason.VARIABLE: f"only if the environment variable {self.variable} is set: {site}",
-            Reason.NOT_FOLLOWED: f"if the code at {site} is called, which cannot be ruled out",
-            Reason.NOT_READ: f"if {site}, which cannot be followed, loads it so",
-            Reason.UNKNOWN_TARGET: f"what {site} loads cannot be worked out, so it may be this",
-            Reason.UNKNOWN_MODE: f"the mode at {site} cannot be worked out, and may be RTLD_GLOBAL",
-            Reason.NO_LOADER: f"no Python code in the inputs loads {site}",
-            Reason.BLOCKED: f"once the load that fails on the way to {site} is mended",
-        }[self.reason]
+    def as_a_doubt(self) -> Doubt:
+        condition = _CONDITIONS[self.reason].format(site=self.site, variable=self.variable)
+        line = self.site if self.site.rpartition(":")[2].isdecimal() else ""
+        return Doubt(condition, line, is_remote=self.certainty is Certainty.UNLIKELY)
 
 
 Conditions = tuple[Uncertainty, ...]

@@ -33,20 +33,22 @@ def with_its_doubt(refused: Refused, scenario: Scenario, environment: Environmen
     if failure.refusal is Refusal.MISSING:
         holders = copies_of(failure, environment)
         failure = failure._replace(
-            others=holders, unless=_library_doubt(refused, holders, scenario)
+            others=holders, only_if=_library_doubt(refused, holders, scenario)
         )
     elif failure.refusal is Refusal.SYMBOL:
         holders = tuple(
             file for file in environment.binaries if common(failure.names, file.symbols.exports)
         )
-        failure = failure._replace(others=holders, unless=_symbol_doubt(refused, holders, scenario))
+        failure = failure._replace(
+            others=holders, only_if=_symbol_doubt(refused, holders, scenario)
+        )
     return refused._replace(failure=failure)
 
 
 def ends_the_load(refused: Refused, knows_the_order: bool) -> bool:
     """Whether the load fails on every system, so that the scenario should go on without it."""
     failure, loaded = refused.failure, refused.loaded
-    if failure.unless or failure.refusal is Refusal.STACK or is_only_called(refused):
+    if failure.only_if or failure.refusal is Refusal.STACK or is_only_called(refused):
         return False
     if failure.refusal in (Refusal.VERSION, Refusal.SYMBOL) and is_shadowed(refused):
         return False  # `soname-clash` needs the process as it was when it failed
@@ -108,13 +110,12 @@ def _library_doubt(refused: Refused, holders: tuple[Binary, ...], scenario: Scen
     if not failure.file.elf.contents:
         return ""
     if python and python.unsure_load not in ("", refused.site) and (holders or failure.file.path):
-        return f"{python.unsure_load} has loaded it"
+        return f"{python.unsure_load} has not loaded it before"
     if not holders:
         return ""
     for opener in _openers(scenario):
-        assert opener.elf.contents
-        if opener.elf.contents.find(library_stem(failure.names[0]).encode() + b".so") is not None:
-            return f"{opener} has loaded it from native code"
+        if opener.elf.has_text(f"{library_stem(failure.names[0])}.so"):
+            return f"the native code of {opener} has not loaded it before"
     return ""
 
 
@@ -124,11 +125,11 @@ def _symbol_doubt(refused: Refused, holders: tuple[Binary, ...], scenario: Scena
         return ""  # a version names the library that must have the symbol
     for soname in system.PYTHON_MAY_LINK:
         if len(common(names, system.system_library(soname).symbols.exports)) == len(names):
-            return f"that Python has loaded {soname}"
+            return f"Python itself has not loaded {soname}, as some builds of it do"
     if holders and (opener := next(_openers(scenario), None)):
-        return f"{opener} has loaded it globally from native code"
+        return f"the native code of {opener} has not made its library global before"
     if python.outsider:
-        return f"{python.outsider}, which is not among the inputs, makes it global"
+        return f"{python.outsider}, which is not among the inputs, does not make it global"
     return ""
 
 

@@ -20,16 +20,14 @@ def interfaces_of(file: Binary) -> list[PluginInterface]:
 
 def takes(started: Scenario, interface: PluginInterface) -> bool:
     """Whether a program looks the entry point up, itself or by calling a library that does."""
-    assert started.program
     imports = (name for file in started.process.objects for name in file.symbols.imports)
     if any(matches(interface.opened_by, name) for name in imports):
         return True
-    return names_entry(started.program, interface)
+    return started.program is not None and names_entry(started.program, interface)
 
 
 def names_entry(file: Binary, interface: PluginInterface) -> bool:
-    contents = file.elf.contents
-    return contents is not None and contents.find(interface.text) is not None
+    return file.elf.has_text(f"{interface.entry}\0")
 
 
 def plugin_loads(started: Scenario, plugins: Iterable[Binary], surely: bool) -> Iterator[Action]:

@@ -115,7 +115,7 @@ def _as_seen(seen: SeenFailure, fresh: list[LoadedObject], root: Binary) -> Refu
         return Refused(Failure(Refusal.SYMBOL, loaded.file, names, message=seen.message), loaded)
     for refused in sorted(predicted, key=lambda refused: refused.failure.refusal.value):
         if _fits(refused.failure, seen):
-            return refused._replace(failure=refused.failure._replace(unless=""))
+            return refused._replace(failure=refused.failure._replace(only_if=""))
     if seen.unmapped and seen.file in objects:
         return Refused(
             Failure(Refusal.MISSING, loaded.file, (seen.unmapped,), (), NOT_FOUND), loaded

@@ -23,7 +23,7 @@ class Scenarios:
         is_recorded: bool = False,
     ) -> None:
         """With a `stated` sequence, or a recorded run, no other order is tried."""
-        self._simulator, self._stated, self.is_recorded = simulator, stated, is_recorded
+        self.simulator, self._stated, self.is_recorded = simulator, stated, is_recorded
         self.is_fixed = is_recorded or stated is not None
         self.follows_imports = simulator.followed is not NO_IMPORTS
         self.environment, self.binder = simulator.environment, simulator.binder
@@ -73,7 +73,7 @@ class Scenarios:
                 continue
             for route in alike:
                 actions = route.actions[1:] if route.program else route.actions
-                scenario = self._simulator.follow(before, actions)
+                scenario = self.simulator.follow(before, actions)
                 if scenario.has([file]):
                     yield scenario
                     break
@@ -108,7 +108,7 @@ class Scenarios:
 
     @functools.cached_property
     def _following_all(self) -> Simulator:
-        return self._simulator.following(ALL_IMPORTS)
+        return self.simulator.following(ALL_IMPORTS)
 
     @functools.cached_property
     def whole_import(self) -> Scenario:

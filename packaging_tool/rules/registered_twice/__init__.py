@@ -2,22 +2,15 @@
 
 from collections.abc import Iterator
 
-from packaging_tool.analysis.clash import Clash, Repair, Rule
 from packaging_tool.analysis.context import Context
-from packaging_tool.rules import duplicate_copy, mixed_copies
+from packaging_tool.analysis.problem import Problem
 
 from . import names, types
+from .rule import RULE
+
+__all__ = ["RULE", "check"]
 
 
-def check(context: Context) -> Iterator[Clash]:
+def check(context: Context) -> Iterator[Problem]:
     yield from names.check(context)
     yield from types.check(context)
-
-
-RULE = Rule(
-    "registered-twice",
-    check,
-    supersedes=(mixed_copies.RULE, duplicate_copy.RULE),
-    repair=Repair.HIDE_SYMBOLS,
-    can_be_confirmed=True,
-)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from packaging_tool.analysis import advice
-from packaging_tool.analysis.clash import Clash
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.knowledge import Knowledge
-from packaging_tool.base.findings import Severity
+from packaging_tool.analysis.problem import Harm, Problem, Stop
+from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.wording import count, short_symbol
 from packaging_tool.elf.names import common
 from packaging_tool.elf.symbols import GLOBAL
 from packaging_tool.inputs.model import Binary
-from packaging_tool.known.catalogue import Library, Registry, matches
+from packaging_tool.known.catalogue import Registry, matches
 from packaging_tool.model.python.events import Certainty
 from packaging_tool.model.scenarios.plugins import interfaces_of
 from packaging_tool.model.scenarios.scenario import Scenario
+
+from .rule import RULE
 
 if TYPE_CHECKING:  # the disassembler is imported only when a registry is shared
     from packaging_tool.analysis.registrations import Registration
@@ -28,66 +31,70 @@ _Registered = dict[Binary, "list[Registration] | None"]
 _FEW_NAMES = 3  # that a project may have taken from the library by chance
 
 
-def check(context: Context) -> Iterator[Clash]:
-    for (library, owner), users in context.shared_registries.items():
-        registered = _registered(context.knowledge, library, [owner, *users])
-        registered = _with_those_of_programs(context, library, registered)
-        aborting: set[Binary] = set()  # one finding names them all, so each needs only one pair
-        for pair in _suspects(library, registered):
-            if aborting.issuperset(pair):
-                continue
-            for clash in _clashes(
-                context, library, owner, {file: registered[file] for file in pair}
-            ):
-                yield clash
-                if (
-                    clash.severity is Severity.ERROR
-                    and clash.scenario
-                    and not clash.scenario.uncertainty
-                ):
-                    aborting.update(pair)
+def check(context: Context) -> Iterator[Problem]:
+    for (registry, owner), users in context.shared_registries.items():
+        registered = _registered(context.knowledge, registry, [owner, *users])
+        registered = _with_those_of_programs(context, registry, registered)
+        others: _Registered = {}
+        for user in users:
+            sides = {owner: registered[owner], user: registered[user]}
+            problems = list(_among(context, registry, owner, sides))
+            yield from problems
+            # Two files that both repeat the owner's names have no fault of their own with those.
+            sure = [problem for problem in problems if not problem.doubts]
+            repeated = {name for problem in sure for name in problem.names}
+            rest = [entry for entry in registered[user] or () if entry.name not in repeated]
+            if not sure:
+                others[user] = registered[user]
+            elif rest and not _has_own_copy(user, registry):
+                others[user] = rest
+        yield from _among(context, registry, owner, others)
 
 
-def _clashes(
-    context: Context, library: Library, owner: Binary, sides: _Registered
-) -> Iterator[Clash]:
+def _among(
+    context: Context, registry: Registry, owner: Binary, registered: _Registered
+) -> Iterator[Problem]:
+    for pair in _suspects(registry, registered):
+        yield from _problems(context, registry, owner, {file: registered[file] for file in pair})
+
+
+def _problems(
+    context: Context, registry: Registry, owner: Binary, sides: _Registered
+) -> Iterator[Problem]:
     """Ever surer ways in which two files collide in the registry of `owner`."""
     surest = None
     for scenario in context.scenarios.either_order(*sides):
         if surest is not None and scenario.certainty >= surest:
             continue
-        owners = {context.routes.owner(scenario.process, file, library) for file in sides}
-        if owners == {owner} and (clash := _judge(context, scenario, library, sides)):
-            yield clash
+        owners = {context.routes.owner(scenario.process, file, registry) for file in sides}
+        if owners == {owner} and (problem := _judge(context, scenario, registry, sides)):
+            yield problem
             surest = scenario.certainty
             if surest is Certainty.SURE:
                 return
 
 
-def _registered(knowledge: Knowledge, library: Library, files: list[Binary]) -> _Registered:
+def _registered(knowledge: Knowledge, registry: Registry, files: list[Binary]) -> _Registered:
     """Of the largest file, only the names that another has too."""
-    assert library.registry
     found: _Registered = dict.fromkeys(files)
     *smaller, largest = sorted(files, key=lambda file: file.elf.size)
     for file in smaller:
         if code := knowledge.startup(file):
-            found[file] = code.registrations(library.registry)
+            found[file] = code.registrations(registry)
     if code := knowledge.startup(largest):
         names = frozenset(entry.name for some in found.values() for entry in some or ())
-        found[largest] = code.registered_among(library.registry, names)
+        found[largest] = code.registered_among(registry, names)
     return found
 
 
-def _with_those_of_programs(context: Context, library: Library, found: _Registered) -> _Registered:
+def _with_those_of_programs(
+    context: Context, registry: Registry, found: _Registered
+) -> _Registered:
     """Adds the names of plugins that their program has registered by the time it loads them."""
-    assert library.registry
     found = dict(found)
     for plugin in filter(interfaces_of, list(found)):
-        ways = (
-            way for way in context.scenarios.loading(plugin) if way.program and not way.is_recorded
-        )
-        for program, process in {way.program: way.process for way in ways}.items():
-            assert program
+        ways = (way for way in context.scenarios.loading(plugin) if not way.is_recorded)
+        for program, process in {way.program: way.process for way in ways if way.program}.items():
             own = [
                 file
                 for file in found
@@ -99,7 +106,7 @@ def _with_those_of_programs(context: Context, library: Library, found: _Register
             ):
                 from packaging_tool.analysis.late_registrations import registered_by_program
 
-                if late := registered_by_program(file, program, library.registry, name):
+                if late := registered_by_program(file, program, registry, name):
                     found[file] = [*(found[file] or ()), late]
     return found
 
@@ -108,10 +115,9 @@ def _has_own_copy(file: Binary, registry: Registry) -> bool:
     return not registry.is_borrowed(file.symbols.imports)
 
 
-def _suspects(library: Library, registered: _Registered) -> list[tuple[Binary, Binary]]:
+def _suspects(registry: Registry, registered: _Registered) -> list[tuple[Binary, Binary]]:
     """The pairs that might collide: those with a name in common, and those with two copies."""
-    registry, files = library.registry, list(registered)
-    assert registry
+    files = list(registered)
     pairs = list(
         itertools.combinations((file for file in files if _has_own_copy(file, registry)), 2)
     )
@@ -125,43 +131,50 @@ def _suspects(library: Library, registered: _Registered) -> list[tuple[Binary, B
 
 
 def _judge(
-    context: Context, scenario: Scenario, library: Library, sides: _Registered
-) -> Clash | None:
-    registry = library.registry
-    assert registry
+    context: Context, scenario: Scenario, registry: Registry, sides: _Registered
+) -> Problem | None:
+    library = registry.library
     first, second = scenario.in_load_order(sides)
     in_load_order = {first: sides[first], second: sides[second]}
-    names = _colliding_names(context, scenario, library, in_load_order)
+    names = _colliding_names(context, scenario, registry, in_load_order)
+    doubts = []
     if names:
         is_inner = any(entry.part_of for entry in sides[second] or () if entry.name == names[0])
+        noun = "the name" if is_inner else registry.noun
         others = f", like {count(len(names) - 1, 'other')}" if names[1:] else ""
-        problem = (
-            f"{'the name' if is_inner else registry.noun} '{names[0]}' is registered twice{others}"
-        )
-        entries = (entry for entry in sides[first] or () if entry.name in names)
-        is_doubted = [not entry.is_certain for entry in entries]
-        severity = Severity.WARNING if is_doubted and all(is_doubted) else Severity.ERROR
-    elif names is None and (guess := _from_bindings(context, scenario, library, first, second)):
-        severity = guess
-        problem = (
+        what = f"{noun} '{names[0]}' is registered twice{others}"
+        entries = [entry for entry in sides[first] or () if entry.name in names]
+        if entries and not any(entry.is_certain for entry in entries):
+            doubts.append(Doubt(f"the program calls the code in {first} that registers it"))
+    elif names is None and _has_own_copy(first, registry) and _has_own_copy(second, registry):
+        if not (context.copy_in(first, library) and context.copy_in(second, library)):
+            doubts.append(Doubt(f"both files hold the parts of {library} that register names"))
+        elif not _copies_repeat_names(context, scenario, registry, (first, second)):
+            return None
+        what = (
             f"two copies of {library} register each {registry.noun} in one table (judged from "
             "bindings alone: their start-up code was not read)"
         )
     else:
         return None
+
     files, hops = {}, []
     for file in (first, second):
         files[file] = context.loaded_as(scenario, file, library)
-        if route := context.routes.hops(scenario.process, file, library):
+        if route := context.routes.hops(scenario.process, file, registry):
             files[file] += f"; its {short_symbol(route[0].symbol)} binds to {route[0].target}"
             hops += route
-    owner = context.routes.owner(scenario.process, first, library)
+    owner = context.routes.owner(scenario.process, first, registry)
     files.setdefault(owner, f"{context.loaded_as(scenario, owner, library)}; holds the registry")
-    return Clash(
-        severity=severity,
-        headline=f"{scenario.told(*files)} aborts: {problem}",
-        fix=_advice(context, scenario, library, (first, second), owner, names or []),
+    return Problem(
+        rule=RULE,
+        harm=Harm.STOPS,
+        stop=Stop("abort"),
+        what=what,
+        only_if=doubts,
+        fix=partial(_advice, context, scenario, registry, (first, second), owner, names or []),
         files=files,
+        affected=[] if owner in (first, second) else [owner],
         cause=(library, owner),
         names=names or (),
         library=library,
@@ -173,14 +186,13 @@ def _judge(
 def _advice(
     context: Context,
     scenario: Scenario,
-    library: Library,
+    registry: Registry,
     pair: tuple[Binary, Binary],
     owner: Binary,
     names: list[str],
 ) -> str:
-    assert library.registry
-    noun = library.registry.noun
-    borrowers = [file for file in pair[::-1] if not _has_own_copy(file, library.registry)]
+    library, noun = registry.library, registry.noun
+    borrowers = [file for file in pair[::-1] if not _has_own_copy(file, registry)]
     if not borrowers:
         victim = pair[1] if owner is not pair[1] else pair[0]
         return advice.separate(context, scenario, victim, owner, library)
@@ -202,11 +214,10 @@ def _advice(
 
 
 def _colliding_names(
-    context: Context, scenario: Scenario, library: Library, in_load_order: _Registered
+    context: Context, scenario: Scenario, registry: Registry, in_load_order: _Registered
 ) -> list[str] | None:
     """In the order in which the second file registers them. None if the code cannot be read."""
-    registry, process = library.registry, scenario.process
-    assert registry
+    process = scenario.process
     first, second = in_load_order
     sides = []
     for file, registrations in in_load_order.items():
@@ -238,39 +249,33 @@ def _colliding_names(
         if entry.name in sides[0] and entry.part_of not in sides[0]
     ]
     names = [entry.name for entry in repeated if not happens_once(sides[0][entry.name], entry)]
-    if registry.lazy_names and {first, second} <= _lazy_creators(context, scenario, library):
+    if registry.lazy_names and {first, second} <= _lazy_creators(context, scenario, registry):
         at_load = [name for name in names if not sides[1][name].through]
         names = [*at_load, *registry.lazy_names, *names]
     return list(dict.fromkeys(names))
 
 
-def _lazy_creators(context: Context, scenario: Scenario, library: Library) -> set[Binary | None]:
+def _lazy_creators(context: Context, scenario: Scenario, registry: Registry) -> set[Binary | None]:
     """The copies whose own code is asked, by anyone's start-up code, for the built-in names."""
-    assert library.registry
     creators: set[Binary | None] = set()
     for file, loaded in scenario.process.objects.items():
-        takes_part = library in context.routes.leaves(loaded.bindings) or (
-            file.elf.contents and library.name in context.knowledge.copies(file)
-        )
+        is_a_borrower = registry in context.routes.leaves(loaded.bindings)
+        takes_part = is_a_borrower or context.copy_in(file, registry.library)
         if takes_part and (code := context.knowledge.startup(file)):
-            creators.update(map(loaded.bindings.provider, code.triggers(library.registry)))
+            creators.update(map(loaded.bindings.provider, code.triggers(registry)))
     return creators
 
 
-def _from_bindings(
-    context: Context, scenario: Scenario, library: Library, first: Binary, second: Binary
-) -> Severity | None:
-    registry = library.registry
-    assert registry
-    if not (_has_own_copy(first, registry) and _has_own_copy(second, registry)):
-        return None
-    copies = [context.knowledge.copies(file).get(library.name) for file in (first, second)]
-    if not all(copies):
-        return Severity.WARNING
+def _copies_repeat_names(
+    context: Context, scenario: Scenario, registry: Registry, pair: tuple[Binary, Binary]
+) -> bool:
+    """Whether two copies that share a table both add the library's own names to it."""
+    library = registry.library
+    copies = [context.copy_in(file, library) for file in pair]
     for component in library.components:
         if component.registers and all(copy and copy.holds(component) for copy in copies):
-            return Severity.ERROR
+            return True
     # Each copy that runs its own code over the shared table adds the built-in names to it.
-    routes = [context.routes.hops(scenario.process, file, library) for file in (first, second)]
+    routes = [context.routes.hops(scenario.process, file, registry) for file in pair]
     own_code = all(not route or not matches(registry.route[0], route[0].symbol) for route in routes)
-    return Severity.ERROR if own_code and registry.lazy_names else None
+    return own_code and bool(registry.lazy_names)

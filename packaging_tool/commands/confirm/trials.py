@@ -1,29 +1,27 @@
-"""Run a predicted load order for real. The only place where audited code runs."""
+"""Install wheels in a scratch folder, and take a scenario's steps there for real."""
 
+import functools
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
 import tempfile
 import zipfile
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-from packaging_tool.analysis.clash import Clash
-from packaging_tool.auditing.engine import Verdict
 from packaging_tool.base.errors import ConfigError
-from packaging_tool.base.findings import Confirmation
-from packaging_tool.base.steps import Import
+from packaging_tool.base.steps import Import, Run
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import Binary, reading
 from packaging_tool.inputs.wheel import installed_name
-from packaging_tool.model.loader.objects import Refusal
 from packaging_tool.model.scenarios.plugins import interfaces_of
+from packaging_tool.model.scenarios.scenario import Action
 
-_PYTHON_ERROR, _NOT_LOADED = 97, 98
+PYTHON_ERROR, NOT_LOADED = 97, 98
 _DRIVER = f"""
 import ctypes, importlib, json, os, site, sys
 roots, steps, expected = json.loads(sys.argv[1])
@@ -34,23 +32,28 @@ try:
     for name, mode in steps:
         importlib.import_module(name) if mode is None else ctypes.CDLL(name, mode)
 except BaseException as error:
-    while error.__cause__:
-        error = error.__cause__
-    print("%s: %s" % (type(error).__name__, error), flush=True)
-    os._exit({_PYTHON_ERROR})
+    while error:
+        print("%s: %s" % (type(error).__name__, error), flush=True)
+        error = error.__cause__ or error.__context__
+    os._exit({PYTHON_ERROR})
 with open("/proc/self/maps") as file:
     mapped = file.read()
 for path in expected:
     if os.path.realpath(path) not in mapped:
         print("%s was not loaded" % os.path.basename(path), flush=True)
-        os._exit({_NOT_LOADED})
+        os._exit({NOT_LOADED})
 """
-_DYING_WORDS = re.compile(r"(?i)error|fatal|fail|abort|corrupt|invalid|terminate|free\(")
-_LOADER_ERRORS = ("undefined symbol", "version `", "symbol not found", "already registered")
 
 
-class Confirmer:
-    """Installs the wheels in a scratch folder, and runs load orders there."""
+class Outcome(NamedTuple):
+    """How a real process ended."""
+
+    status: int  # negative for a signal
+    lines: list[str]  # the last that it printed
+
+
+class Trials:
+    """Runs each different command once."""
 
     def __init__(self, scratch: Path, python: str, seconds: float) -> None:
         found = shutil.which(python)
@@ -59,46 +62,26 @@ class Confirmer:
         self._python = os.path.abspath(found)
         self._scratch, self._seconds = scratch, seconds
         self._sites: dict[Environment, Path] = {}
+        self._outcomes = functools.cache(self._run)
 
-    def confirm(self, verdict: Verdict, environment: Environment) -> Confirmation:
-        rule, clash = verdict
-        if not clash.scenario or not rule.can_be_confirmed:
-            return Confirmation(status="not-runnable", detail="there is no failing load to run")
-        try:
-            status, output = self._run(self._command(clash, environment))
-        except subprocess.TimeoutExpired:
-            return Confirmation(status="not-runnable", detail=f"no end after {self._seconds:g} s")
-        except OSError as error:
-            return Confirmation(status="not-runnable", detail=error.strerror or str(error))
-        lines = [line.strip()[:500] for line in output.splitlines() if line.strip()]
-        wanted = clash.names[:200] if clash.through_symbols else ["already"]
-        if clash.failure and clash.failure.refusal not in (Refusal.SYMBOL, Refusal.VERSION):
-            wanted = [clash.failure.message, clash.failure.file.file_name]
-        telling = (line for line in lines if any(name in line for name in wanted))
-        named = next(telling, "")
-        message = named or (lines[-1] if lines else "")
-        if status < 0:
-            message = named or next(filter(_DYING_WORDS.search, reversed(lines[-3:])), "")
-            detail = signal.Signals(-status).name + (f": {message}" if message else "")
-            return Confirmation(status="confirmed", detail=detail)
-        if status and status != _NOT_LOADED and named:
-            is_loader_error = clash.failure or any(text in named for text in _LOADER_ERRORS)
-            if status != _PYTHON_ERROR or is_loader_error:
-                return Confirmation(status="confirmed", detail=named)
-        if status in (_PYTHON_ERROR, _NOT_LOADED, 127):
-            return Confirmation(status="not-runnable", detail=message)
-        detail = "the load succeeds; mixed builds may still fail when they are used"
-        return Confirmation(status="not-reproduced", detail=f"exit {status}" if status else detail)
+    def outcome(
+        self, environment: Environment, actions: Sequence[Action], expected: Iterable[Binary] = ()
+    ) -> Outcome:
+        """What the steps do. Raises `OSError` if they cannot be taken, or do not end in time."""
+        outcome = self._outcomes(tuple(self._command(environment, actions, expected)))
+        if not outcome:
+            raise OSError(f"no end after {self._seconds:g} s")
+        return outcome
 
-    def _command(self, clash: Clash, environment: Environment) -> list[str]:
-        assert clash.scenario
+    def _command(
+        self, environment: Environment, actions: Sequence[Action], expected: Iterable[Binary]
+    ) -> list[str]:
         site = self._install(environment)
 
         def path(file: Binary) -> str:
             return str(file.path or os.path.normpath(site / file.location))
 
-        actions = clash.scenario.actions
-        if clash.scenario.program:
+        if isinstance(actions[0].step, Run) and actions[0].file:
             plugins = [action.file for action in actions[1:] if action.file]
             options = [
                 interface.option for file in plugins for interface in interfaces_of(file)[:1]
@@ -106,7 +89,7 @@ class Confirmer:
             if len(options) < len(plugins):
                 raise OSError("how the program is told to load its libraries is not known")
             loads = (option + path(file) for option, file in zip(options, plugins, strict=True))
-            return [path(clash.scenario.program), *loads]
+            return [path(actions[0].file), *loads]
         bases = [site, *(item.import_root for item in environment.inputs if item.import_root)]
         roots = [str(base) for base in bases]
         steps: list[tuple[str, int | None]] = []
@@ -119,9 +102,8 @@ class Confirmer:
                 steps.append((action.step.module, None))
             elif action.file:
                 steps.append((path(action.file), int(action.mode)))
-        loaded = [file for file in clash.files if file in clash.scenario.process.objects]
-        expected = [path(file) for file in loaded if file.is_given]
-        return [self._python, "-B", "-c", _DRIVER, json.dumps([roots, steps, expected])]
+        mapped = [path(file) for file in expected if file.is_given]
+        return [self._python, "-B", "-c", _DRIVER, json.dumps([roots, steps, mapped])]
 
     def _install(self, environment: Environment) -> Path:
         if environment not in self._sites:
@@ -133,7 +115,7 @@ class Confirmer:
             self._sites[environment] = site
         return self._sites[environment]
 
-    def _run(self, command: list[str]) -> tuple[int, str]:
+    def _run(self, command: tuple[str, ...]) -> Outcome | None:
         with tempfile.TemporaryFile() as output:
             child = subprocess.Popen(
                 command,
@@ -145,12 +127,15 @@ class Confirmer:
             )
             try:
                 status = child.wait(self._seconds)
+            except subprocess.TimeoutExpired:
+                return None
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
                 child.wait()
             output.seek(max(output.tell() - (1 << 16), 0))
-            return status, output.read().decode(errors="replace")
+            lines = output.read().decode(errors="replace").splitlines()
+        return Outcome(status, [line.strip()[:500] for line in lines if line.strip()])
 
 
 def _unpack(wheel: Path, site: Path) -> None:

@@ -1,0 +1,1 @@
+"""`--confirm`: the only place where audited code runs."""
