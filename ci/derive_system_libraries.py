@@ -106,17 +106,21 @@ def describe(soname: str, elf: ElfFile) -> dict[str, object]:
 
 
 def ceilings() -> dict[str, object]:
-    """The newest libstdc++ and libgcc versions of each manylinux policy, from auditwheel's data."""
+    """The newest version of each family that a manylinux policy allows, from auditwheel."""
     policies = importlib.resources.files("auditwheel") / "policy/manylinux-policy.json"
     found: dict[str, dict[str, str]] = {}
     for policy in json.loads(policies.read_text()):
         for machine, families in policy["symbol_versions"].items():
-            newest = []
-            for family in ("GLIBCXX", "CXXABI", "GCC"):
-                numbers = [text for text in families.get(family, ()) if text[0].isdigit()]
-                newest += [f"{family}_{max(numbers, key=Version)}"] if numbers else []
+            newest: dict[str, tuple[Version, str]] = {}
+            for name in (f"{key}_{text}" for key, texts in families.items() for text in texts):
+                family, _, number = name.rpartition("_")
+                if not re.fullmatch(r"[\d.]+", number):
+                    family, number = name, "0"
+                candidate = Version(number), name
+                newest[family] = max(newest.get(family, candidate), candidate)
+            allowed = (name for _, name in newest.values() if not name.startswith("GLIBC_"))
             glibc = policy["name"].removeprefix("manylinux_").replace("_", ".")
-            found.setdefault(machine, {})[glibc] = " ".join(newest)
+            found.setdefault(machine, {})[glibc] = " ".join(sorted(allowed))
     return dict(found)
 
 

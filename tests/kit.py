@@ -19,6 +19,8 @@ ROOT = Path(__file__).parents[1]
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 PYTHON_TAG = f"cp{sys.version_info.major}{sys.version_info.minor}"
 TAG = f"{PYTHON_TAG}-{PYTHON_TAG}-linux_{os.uname().machine}"
+
+MANYLINUX = TAG.replace("linux", "manylinux_2_39")
 GLOBAL = "import os, sys\nsys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL)\n"
 RESTORE = "sys.setdlopenflags(os.RTLD_NOW)\n"
 _BINDING = re.compile(r"binding file (\S+) \[0\] to (\S+) \[0\]: \w+ symbol `([^']+)'")

@@ -8,6 +8,8 @@ from packaging_tool.elf.code.calls import can_read_code
 from packaging_tool.elf.identity import are_one_link
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library, recognised
+from packaging_tool.model.python.absent import Absent
+from packaging_tool.model.python.importers import Importers
 
 from .copies import LibraryCopy, find_copies
 from .interpositions import Interpositions
@@ -37,6 +39,8 @@ class Knowledge:
         self.type_names = functools.cache(type_names)
         self.mentioned_in = functools.cache(mentioned_in)
         self.identical = functools.cache(are_one_link)
+        self.importers = functools.cache(Importers)
+        self.absent = functools.cache(lambda plan: Absent(plan, self.importers(plan)))
 
     def copies(self, file: Binary) -> dict[str, LibraryCopy]:
         if file in self._originals and file not in self._copies:

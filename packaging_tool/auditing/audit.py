@@ -157,7 +157,7 @@ def problems_of(inputs: list[Input], request: Request, knowledge: Knowledge) -> 
         problems = [replace(problem, observed=request.observe(problem)) for problem in problems]
     installed = {item for simulator in installations for item in simulator.environment.inputs}
     problems += incomplete_analysis.left_out(inputs, installed)
-    if not installations:
+    if not any(simulator.environment.binaries for simulator in installations):
         for problem in map(missing_registration.nothing_native, request.require):
             problems.append(replace(problem, inputs=main_labels(inputs)))
     return problems

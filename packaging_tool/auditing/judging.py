@@ -19,7 +19,7 @@ from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.inferred import inferred
 from packaging_tool.model.scenarios.simulator import ALL_IMPORTS, Following, Simulator
 from packaging_tool.model.scenarios.stated import stated
-from packaging_tool.rules import CHECKS, undefined_symbol
+from packaging_tool.rules import CHECKS
 
 from .detecting import detect
 from .grading import grade
@@ -111,6 +111,6 @@ def _lenders(problems: list[Problem], context: Context) -> set[str]:
 def _providers(problem: Problem) -> Sequence[Binary]:
     """The inputs that define a symbol for want of which a load fails."""
     failure = problem.failure
-    if problem.rule is undefined_symbol.RULE and failure and failure.refusal is Refusal.SYMBOL:
+    if failure and failure.refusal is Refusal.SYMBOL and not problem.hops:
         return failure.others
     return ()

@@ -1,9 +1,11 @@
 """One loadable ELF file."""
 
+import enum
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from .dynamic import Dynamic
 from .header import HEADER_BYTES, MAGIC, Header, MalformedElfError, Segment, read_header
@@ -13,13 +15,40 @@ from .relocations import Relocations
 from .symbols import Symbol, Symbols, read_dynamic_symbols
 
 _DF_SYMBOLIC, _DF_BIND_NOW = 0x2, 0x8
-_DF_1_NOOPEN, _DF_1_NODEFLIB, _DF_1_PIE = 0x40, 0x800, 0x08000000
+DF_1_NOOPEN, _DF_1_NODEFLIB, DF_1_PIE = 0x40, 0x800, 0x08000000
 # On the others, a file without `PT_GNU_STACK` is taken to need an executable stack.
 _STACK_OFF_BY_DEFAULT = {"EM_AARCH64", "EM_PPC64", "EM_RISCV", "EM_LOONGARCH"}
 # CUDA, Intel GT, AMDGPU and BPF code is loaded by a driver or the kernel.
 _DEVICE_MACHINES = {"EM_CUDA", "EM_INTEL205", "EM_INTELGT", "EM_AMDGPU", "EM_BPF"}
-DAMAGED = "corrupt ELF file: "
+
 _TABLES = (("DT_STRTAB", "DT_STRSZ"), ("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ"))
+
+
+class Fault(enum.Enum):
+    """The kinds of thing that keep the loader from opening a file."""
+
+    ABSENT = enum.auto()
+    DAMAGED = enum.auto()
+    NO_LIBRARY = enum.auto()  # it only has a library's name
+    OTHER_MACHINE = enum.auto()
+    NOT_FOR_DLOPEN = enum.auto()
+    MISALIGNED = enum.auto()
+    SMALL_PAGES = enum.auto()
+    RELOCATIONS = enum.auto()  # of a form or a type that the loader does not know
+    NEWER_CPU = enum.auto()
+
+
+class Defect(NamedTuple):
+    """Why `dlopen` refuses a file."""
+
+    fault: Fault
+    message: str  # in the loader's words, if it has any
+
+    def __str__(self) -> str:
+        return self.message
+
+
+ABSENT = Defect(Fault.ABSENT, "cannot open shared object file")
 
 
 @dataclass(eq=False)
@@ -70,7 +99,9 @@ class ElfFile:
     wants_executable_stack: bool = False
     has_version_table: bool = True
     tls: Segment | None = None
-    defect: str = ""  # why `dlopen` refuses it, in the loader's words
+    defect: Defect | None = None  # of a file that cannot be read as a library at all
+    relocation_types: frozenset[int] = frozenset()
+    last_relocated: int = 0  # the highest address that a relocation writes to
     uses_musl: bool = False
     uses_glibc: bool = False
     abi: tuple[str, int, str] = ("", 0, "")  # machine, class and byte order
@@ -86,7 +117,7 @@ class ElfFile:
     def mapped(self) -> Contents:
         """The contents, for code that reads them and so is given only real files."""
         if not self.contents:
-            raise MalformedElfError(self.defect or "it is known only from data")
+            raise MalformedElfError(str(self.defect or "it is known only from data"))
         return self.contents
 
     def has_text(self, text: str) -> bool:
@@ -143,14 +174,6 @@ def read_elf(path: Path, size: int) -> ElfFile | None:
         raise
 
 
-def read_elf_or_defect(path: Path, size: int) -> ElfFile | None:
-    """For one file among many, whose damage should not end the audit of the rest."""
-    try:
-        return read_elf(path, size)
-    except MalformedElfError as error:
-        return unreadable_elf(f"{DAMAGED}{error}")
-
-
 def _read_facts(image: Image) -> ElfFile:
     if any(segment.offset + segment.file_size > image.size for segment in image.loaded):
         raise MalformedElfError("it is cut short: a segment runs past its end")
@@ -159,7 +182,7 @@ def _read_facts(image: Image) -> ElfFile:
     needed = dynamic.strings("DT_NEEDED")
     is_program = (
         header.kind == "ET_EXEC"
-        or bool(dynamic["DT_FLAGS_1"] & _DF_1_PIE)
+        or bool(dynamic["DT_FLAGS_1"] & DF_1_PIE)
         or (image.segment("PT_INTERP") is not None and "DT_DEBUG" in dynamic)
     )
     defined_versions = dynamic.defined_versions()
@@ -169,8 +192,9 @@ def _read_facts(image: Image) -> ElfFile:
         versions[index] = version
         if required:
             needed_versions.setdefault(library, set()).add(version)
+    relocations = Relocations(dynamic)
     return ElfFile(
-        read_dynamic_symbols(dynamic, versions, is_program),
+        read_dynamic_symbols(dynamic, relocations, versions, is_program),
         soname,
         needed,
         filtees=(*dynamic.strings("DT_AUXILIARY"), *dynamic.strings("DT_FILTER")),
@@ -183,7 +207,8 @@ def _read_facts(image: Image) -> ElfFile:
         wants_executable_stack=_wants_executable_stack(image),
         has_version_table="DT_VERSYM" in dynamic,
         tls=image.segment("PT_TLS"),
-        defect=_defect(image, dynamic),
+        relocation_types=relocations.types(),
+        last_relocated=relocations.last_place(),
         uses_musl=any(name == "libc.so" or name.startswith("libc.musl-") for name in needed),
         uses_glibc="libc.so.6" in needed,
         binds_now=bool(dynamic["DT_FLAGS"] & _DF_BIND_NOW) or "DT_BIND_NOW" in dynamic,
@@ -199,19 +224,7 @@ def _wants_executable_stack(image: Image) -> bool:
     return stack.executable if stack else image.header.machine not in _STACK_OFF_BY_DEFAULT
 
 
-def _defect(image: Image, dynamic: Dynamic) -> str:
-    if image.header.os_abi not in (0, 3):
-        return "ELF file OS ABI invalid"
-    if any((segment.address - segment.offset) % PAGE for segment in image.loaded):
-        return "ELF load command address/offset not page-aligned"
-    if image.header.kind == "ET_EXEC":
-        return "cannot dynamically load executable"
-    if dynamic["DT_FLAGS_1"] & _DF_1_PIE:
-        return "cannot dynamically load position-independent executable"
-    return "shared object cannot be dlopen()ed" if dynamic["DT_FLAGS_1"] & _DF_1_NOOPEN else ""
-
-
-def unreadable_elf(defect: str) -> ElfFile:
+def unreadable_elf(defect: Defect | None) -> ElfFile:
     """Stands for a file of which the loader reads nothing."""
     nothing = ReadNames({})
     return ElfFile(
@@ -221,20 +234,22 @@ def unreadable_elf(defect: str) -> ElfFile:
 
 def for_another_machine(elf: ElfFile) -> ElfFile:
     machine = elf.abi[0].removeprefix("EM_").lower()
-    return replace(unreadable_elf(f"it is built for {machine}"), abi=elf.abi)
+    return replace(
+        unreadable_elf(Defect(Fault.OTHER_MACHINE, f"it is built for {machine}")), abi=elf.abi
+    )
 
 
 def in_place_of_a_library(head: bytes) -> ElfFile | None:
     """What the loader says of a file that only has a library's name. None for GPU code."""
     if not head.startswith(MAGIC):
-        is_short = len(head) < HEADER_BYTES
-        return unreadable_elf("file too short" if is_short else "invalid ELF header")
-    header = read_header(head)
-    if header.machine in _DEVICE_MACHINES:
+        message = "file too short" if len(head) < HEADER_BYTES else "invalid ELF header"
+    elif (header := read_header(head)).machine in _DEVICE_MACHINES:
         return None
-    if is_loadable(header):  # debug information
-        return unreadable_elf("object file has no dynamic section")
-    return unreadable_elf("only ET_DYN and ET_EXEC can be loaded")
+    elif is_loadable(header):  # debug information
+        message = "object file has no dynamic section"
+    else:
+        message = "only ET_DYN and ET_EXEC can be loaded"
+    return unreadable_elf(Defect(Fault.NO_LIBRARY, message))
 
 
 def _folders(dynamic: Dynamic, tag: str) -> tuple[str, ...]:

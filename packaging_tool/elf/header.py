@@ -21,6 +21,7 @@ _SEGMENT_KINDS = {
     0x6474E551: "PT_GNU_STACK",
     0x6474E550: "PT_GNU_EH_FRAME",
     0x6474E552: "PT_GNU_RELRO",
+    0x6474E553: "PT_GNU_PROPERTY",
 }
 _SECTION_KINDS = {2: "SHT_SYMTAB", 6: "SHT_DYNAMIC", 8: "SHT_NOBITS"}
 _USUAL_MACHINES = {62: "EM_X86_64", 183: "EM_AARCH64"}
@@ -78,6 +79,9 @@ class Header:
     segment_table: range
     section_table: range
     os_abi: int
+    abi_version: int
+    padding: bytes
+    version: int
 
     @property
     def word(self) -> str:
@@ -130,6 +134,9 @@ def read_header(head: bytes) -> Header:
         _table(segments_at, segments, segment_size),
         _table(sections_at, sections, section_size),
         head[7],
+        head[8],
+        head[9:16],
+        fields_of("header", order + "20xI", head)[0],
     )
 
 

@@ -105,6 +105,17 @@ class _Table:
         return halves[2 if self._symbol_comes_first else 3 :: 2 * self._columns]
 
     @property
+    def types(self) -> set[int]:
+        if not self._wide:
+            return {info & 0xFF for info in self._words[1 :: self._columns]}
+        halves = self._image.numbers(self._bytes, "I")
+        return set(halves[3 if self._symbol_comes_first else 2 :: 2 * self._columns])
+
+    @property
+    def last_place(self) -> int:
+        return max(self._places, default=0)
+
+    @property
     def _symbol_comes_first(self) -> bool:
         return self._image.header.order == ">" or self._image.header.machine == "EM_MIPS"
 
@@ -157,6 +168,13 @@ class Relocations:
 
     def called(self) -> Sequence[int]:
         return self._calls.symbols
+
+    def types(self) -> frozenset[int]:
+        """The types of all but the leading relative ones, whose type the loader does not read."""
+        return frozenset(kind for table in (*self._data, self._calls) for kind in table.types)
+
+    def last_place(self) -> int:
+        return max(table.last_place for table in self._tables)
 
     def addressed(self) -> list[Sequence[int]]:
         """The symbols whose address is taken, as opposed to only called through the PLT."""

@@ -210,9 +210,10 @@ def _row_size(image: Image) -> int:
     return 24 if image.header.bits == 64 else 16
 
 
-def read_dynamic_symbols(dynamic: Dynamic, versions: Mapping[int, str], program: bool) -> Symbols:
+def read_dynamic_symbols(
+    dynamic: Dynamic, relocations: Relocations, versions: Mapping[int, str], program: bool
+) -> Symbols:
     image, table = dynamic.image, dynamic.gnu_hash_table()
-    relocations = Relocations(dynamic)
     count = table.first + len(table.chain) if table else dynamic.symbol_count()
     most = image.size // _row_size(image)  # a table of more is refused when it is read
     addressed = flags_of_rows(chain(*relocations.addressed()), count, most)

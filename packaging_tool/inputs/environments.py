@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -12,12 +11,12 @@ from packaging_tool.base.errors import InputError
 from packaging_tool.elf.file import for_another_machine
 
 from . import tags
-from .metadata import required_name
+from .importable import python_tag_of
+from .metadata import Distribution
 from .model import Binary, Input, Role, Source
 from .prefixes import python_of
-from .targets import Python, System
-
-_MODULE_TAG = re.compile(r"\.(?:cpython-(3\d+t?)|pypy(3\d+))[a-z]*-[^.]*\.so$")
+from .systems import System, this_machine
+from .targets import Platform, Python
 
 Choice = tuple[Input, ...]
 
@@ -48,11 +47,19 @@ class Environment:
                 return item.distribution if item.wheel else item.owners.get(location, "")
         return ""
 
+    @functools.cached_property
+    def distributions(self) -> dict[str, Distribution]:
+        inputs = reversed(self.inputs)
+        return {name: own for item in inputs for name, own in item.distributions.items()}
+
     def absent_dependencies(self, distribution: str) -> list[str]:
         """What the distribution requires, and is not among the inputs."""
-        present = {name for item in self.inputs for name in (item.distribution, *item.requires)}
-        required = (text for item in self.inputs for text in item.requires.get(distribution, ()))
-        return sorted(set(map(required_name, required)) - present - {""})
+        own = self.distributions.get(distribution)
+        present = {*self.distributions, *(item.distribution for item in self.inputs)}
+        return sorted(own.required_names - present) if own else []
+
+    def system_of(self, file: Binary) -> System:
+        return tags.promised_system(file.source) if file.source.wheel else this_machine()
 
     def with_replaced(self, changes: Mapping[Binary, Binary]) -> "Environment":
         """The same installation with some files changed: the base of every "what if?"."""
@@ -67,15 +74,15 @@ def environments(inputs: list[Input]) -> list[Environment]:
     # The order of the arguments must not even decide which of two equal examples is shown.
     inputs = sorted(inputs, key=lambda item: (item.role is not Role.MAIN, item.label))
     found: dict[Choice, list[Python]] = {}
-    systems = {system for item in inputs for system in tags.systems(item)}
-    systems |= {target.system for item in inputs for target in item.fetched_for}
+    platforms = {platform for item in inputs for platform in tags.platforms(item)}
+    platforms |= {target.platform for item in inputs for target in item.fetched_for}
     pythons = tags.pythons(inputs)
     # A wheel with tags that no Python supports is still audited, with whatever else is there.
     strays = {
         item for item in inputs if not any(tags.fits_python(item, python) for python in pythons)
     }
-    for python, system in itertools.product(pythons, sorted(systems) or [System("")]):
-        fitting = [item for item in inputs if _fits(item, python, system, item in strays)]
+    for python, platform in itertools.product(pythons, sorted(platforms) or [Platform("")]):
+        fitting = [item for item in inputs if _fits(item, python, platform, item in strays)]
         for whole in _one_build_of_each(fitting):
             for choice in _apart_from_their_folders(whole):
                 if any(item.role is Role.MAIN for item in choice):
@@ -89,10 +96,10 @@ def environments(inputs: list[Input]) -> list[Environment]:
     ]
 
 
-def _fits(item: Input, python: Python, system: System, is_stray: bool) -> bool:
+def _fits(item: Input, python: Python, platform: Platform, is_stray: bool) -> bool:
     if item.fetched_for:  # another Python may be given another version
-        return any(target.is_for(python, system) for target in item.fetched_for)
-    return (is_stray or tags.fits_python(item, python)) and tags.fits_system(item, system)
+        return any(target.is_for(python, platform) for target in item.fetched_for)
+    return (is_stray or tags.fits_python(item, python)) and tags.fits_platform(item, platform)
 
 
 def _apart_from_their_folders(choice: Choice) -> list[Choice]:
@@ -118,11 +125,6 @@ def _one_build_of_each(inputs: list[Input]) -> Iterator[tuple[Input, ...]]:
             "Python; pass fewer versions of each distribution"
         )
     return itertools.product(*builds.values())
-
-
-def python_tag_of(binary: Binary) -> str:
-    match = _MODULE_TAG.search(binary.location)
-    return "" if not match else f"cp{match[1]}" if match[1] else f"pp{match[2]}"
 
 
 def _split_by_python(inputs: Choice, python: str) -> Iterator[tuple[tuple[Input, ...], set[str]]]:
@@ -158,15 +160,15 @@ def _split_by_abi(inputs: Choice, pythons: list[Python], wanted: set[str]) -> It
     }
     judged = [binary for binary in binaries if binary.role is Role.MAIN]
     rejects = [file for item in inputs for file in item.rejects]
-    promised = {abi for item in main for abi in tags.promised_abis(item)}
+    promised = {abi for item in main for abi in _promised_abis(item)}
     abis = {binary.elf.abi for binary in judged}
-    in_wheels = [file for file in judged if file.source.wheel and file.elf.abi not in promised]
-    if in_wheels or any(file.role is Role.MAIN for file in rejects):
-        abis |= promised  # where they fail to load
-    for abi in sorted(abis):
+    misplaced = [file for file in judged if _is_for_another_machine(file, promised)]
+    if misplaced or not abis or any(file.role is Role.MAIN for file in rejects):
+        abis |= promised  # where they fail to load, or are missed
+    for abi in sorted(abis) or [("", 0, "")]:
         foreign = [
             replace(file, elf=for_another_machine(file.elf))
-            for file in in_wheels
+            for file in misplaced
             if abi in promised
         ]
         same_abi = [binary for binary in binaries if binary.elf.abi == abi]
@@ -190,15 +192,29 @@ def _versions(inputs: Choice, pythons: list[Python], tag: str) -> tuple[tuple[in
     if tag:
         return ((3, int(tag[3:].removesuffix("t"))),)
     for item in inputs:
-        if item.import_root and (python := python_of(item.import_root)):
-            return (python[1],)
+        if item.interpreter:
+            return (python_of(item.interpreter).version,)
     return tuple(sorted({python.version for python in pythons}, reverse=True))
 
 
 def _uses_musl(inputs: Choice, files: tuple[Binary, ...]) -> bool:
     """By the wheels that fit only one C library, or else by what most of the files need."""
     for item in inputs:
-        c_libraries = {system.c_library for system in tags.systems(item)}
+        c_libraries = {platform.c_library for platform in tags.platforms(item)}
         if c_libraries in ({"musl"}, {"glibc"}):
             return c_libraries == {"musl"}
     return sum(file.elf.uses_musl for file in files) > sum(file.elf.uses_glibc for file in files)
+
+
+def _promised_abis(item: Input) -> set[tuple[str, int, str]]:
+    installed = {file.distribution for file in item.binaries} or {item.distribution}
+    return {abi for name in installed for abi in tags.promised_abis(item, name)}
+
+
+def _is_for_another_machine(file: Binary, promised: set[tuple[str, int, str]]) -> bool:
+    """Whether a wheel, installed or not, holds the file against its word."""
+    if file.source.wheel:
+        return file.elf.abi not in promised
+    if file.is_unowned or not tags.installed_for(file.source, file.distribution):
+        return False
+    return file.elf.abi not in tags.promised_abis(file.source, file.distribution)

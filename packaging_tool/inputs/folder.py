@@ -8,51 +8,60 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from packaging_tool.base import limits
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.tracing import span
 from packaging_tool.elf.file import (
-    DAMAGED,
+    Defect,
     ElfFile,
+    Fault,
     in_place_of_a_library,
     read_elf,
     unreadable_elf,
 )
 from packaging_tool.elf.header import HEADER_BYTES, MAGIC, MalformedElfError
 
-from .metadata import add_metadata, is_metadata
-from .model import LIBRARY_NAME, Binary, Input, Role, Source, Unread, is_python, reading, real_path
+from .model import (
+    LIBRARY_NAME,
+    Binary,
+    Input,
+    Role,
+    Source,
+    Unread,
+    is_python,
+    is_text,
+    reading,
+    real_path,
+)
 from .owners import installed_files
-from .prefixes import site_packages_of
+from .prefixes import interpreter_of, site_packages_of
 
 # Neither holds anything that is run: they are history, caches, objects and compiler probes.
 _SKIPPED = (".git", "__pycache__", "CMakeFiles", "meson-private")
 
 
-def read_file(path: Path, label: str) -> ElfFile | None:
-    """The file's facts, or None if it is not loadable ELF."""
+def read_file(path: Path, label: str, size: int = 0) -> ElfFile | None:
+    """The file's facts, or None if it is not loadable ELF. With a `size`, it may lack its tail."""
     with reading(label):
         with path.open("rb", buffering=0) as file:
             if file.read(len(MAGIC)) != MAGIC:
                 return None
-        size = path.stat().st_size
+        size = size or path.stat().st_size
         if size > limits.FILE_BYTES:
             raise InputError(f"{label}: larger than the limit of {limits.FILE_BYTES >> 30} GiB")
         with span("read-symbols", file=label):
             return read_elf(path, size)
 
 
-def read_among_others(path: Path, label: str) -> ElfFile | None:
+def read_among_others(path: Path, label: str, size: int = 0) -> ElfFile | None:
     """Likewise, but a damaged file, or other data with a library's name, has only its defect."""
     try:
-        elf = read_file(path, label)
+        elf = read_file(path, label, size)
     except InputError as error:
         if not isinstance(error.__cause__, MalformedElfError):
             raise
-        return unreadable_elf(f"{DAMAGED}{error.__cause__}")
-    if elf or not LIBRARY_NAME.search(path.name):
+        return unreadable_elf(Defect(Fault.DAMAGED, f"corrupt ELF file: {error.__cause__}"))
+    if elf or not LIBRARY_NAME.search(label):
         return elf
     with reading(label), path.open("rb") as file:
         return in_place_of_a_library(file.read(HEADER_BYTES))
@@ -84,6 +93,7 @@ def read_folder(path: Path, role: Role) -> tuple[Input, list[Path]]:
     site = site_packages_of(root)
     import_root = site or _above_packages(root)
     folder = Input(str(path), role, import_root=import_root, distribution=f"<{root}>")
+    folder.interpreter = interpreter_of(import_root)
     prefix = posixpath.relpath(root.as_posix(), import_root.as_posix())
     with reading(str(path)):
         # Real files first, so that a library is named after itself and not after a link to it.
@@ -107,26 +117,23 @@ def read_folder(path: Path, role: Role) -> tuple[Input, list[Path]]:
             folder.unread.append(_unreadable(path / name))
         elif name.endswith((".whl", ".zip")):
             archives += [] if owner else [path / name]  # an installed one is some package's data
-        elif is_python(location) and name.startswith(below_site):
-            folder.sources[location] = Source(status.st_size, functools.partial(read_source, file))
-        elif is_metadata(name):
-            add_metadata(
-                folder, canonicalize_name(file.parent.name.partition("-")[0]), read_source(file)
-            )
+        elif is_text(location) and (name.startswith(below_site) or not is_python(location)):
+            folder.add_text(location, Source(status.st_size, functools.partial(read_source, file)))
         elif known := seen.get((status.st_dev, status.st_ino)):
             folder.aliases[location] = known
         elif elf := read_among_others(file, str(path / name)):
             distribution = folder.owners.get(location, folder.distribution)
             binary = Binary(name, location, elf, folder, distribution, file, str(owner or ""))
+            folder.add_elf(binary)
             if elf.contents:
-                folder.binaries.append(seen.setdefault((status.st_dev, status.st_ino), binary))
-            else:
-                folder.rejects.append(binary)
+                seen[status.st_dev, status.st_ino] = binary
+        else:
+            folder.others.append(location)
     return folder, archives
 
 
 def _above_packages(root: Path) -> Path:
-    """A folder that is itself a package is imported from further up."""
+    """The folder that `root` is imported from: further up, if it is itself a package."""
     while os.path.isfile(root / "__init__.py") and root.name.isidentifier():
         root = root.parent
     return root

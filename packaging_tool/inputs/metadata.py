@@ -1,30 +1,69 @@
-"""What a distribution declares that it needs."""
+"""What a distribution says of itself in its `.dist-info` folder."""
 
-import re
+import functools
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+from packaging.tags import Tag, parse_tag
 from packaging.utils import canonicalize_name
 
-from .model import Input
+if TYPE_CHECKING:  # they take longer to import than a small wheel takes to audit
+    from packaging.metadata import RawMetadata
+    from packaging.requirements import Requirement
 
-_FIELD = re.compile(rb"^Requires-(Dist|Python): *(.+?)\r?$", re.MULTILINE | re.IGNORECASE)
+_FILES = (".dist-info/METADATA", ".dist-info/WHEEL", ".dist-info/top_level.txt")
 
 
 def is_metadata(location: str) -> bool:
-    return location.endswith(".dist-info/METADATA")
+    return location.endswith(_FILES)
 
 
-def add_metadata(item: Input, distribution: str, content: bytes) -> None:
-    headers = re.split(rb"\r?\n\r?\n", content, maxsplit=1)[0]
-    requires = item.requires.setdefault(distribution, [])
-    for kind, value in _FIELD.findall(headers):
-        if kind.lower() == b"dist":
-            requires.append(value.decode(errors="replace"))
-        else:
-            item.requires_python = value.decode(errors="replace")
+@dataclass(eq=False)
+class Distribution:
+    """A wheel's or an installed distribution's own account. Each file is parsed when needed."""
 
+    name: str
+    version: str
+    files: dict[str, bytes] = field(default_factory=dict)
 
-def required_name(requirement: str) -> str:
-    """Empty for what only an extra needs."""
-    name = re.match(r"[\w.-]*", requirement)
-    is_extra = re.search(r"\bextra\b", requirement.partition(";")[2])
-    return canonicalize_name(name[0]) if name and not is_extra else ""
+    @functools.cached_property
+    def _metadata(self) -> "RawMetadata":
+        from packaging.metadata import parse_email
+
+        return parse_email(self.files.get("METADATA", b""))[0]
+
+    @functools.cached_property
+    def requirements(self) -> list["Requirement"]:
+        """All that it requires, but for its extras."""
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        found = []
+        for text in self._metadata.get("requires_dist", ()):
+            with suppress(InvalidRequirement):  # old wheels have some that no installer takes
+                found.append(Requirement(text))
+        return [each for each in found if "extra ==" not in str(each.marker)]
+
+    @property
+    def required_names(self) -> set[str]:
+        return {canonicalize_name(requirement.name) for requirement in self.requirements}
+
+    @property
+    def requires_python(self) -> str:
+        return self._metadata.get("requires_python", "")
+
+    @functools.cached_property
+    def tags(self) -> frozenset[Tag]:
+        """As `WHEEL` has them. A wheel's own file name outranks those."""
+        from packaging.metadata import parse_email
+
+        found: set[Tag] = set()
+        for text in parse_email(self.files.get("WHEEL", b""))[1].get("tag", ()):
+            with suppress(ValueError):
+                found |= parse_tag(text.strip())
+        return frozenset(found)
+
+    @property
+    def top_level(self) -> list[str]:
+        """The names that setuptools meant it to provide."""
+        return self.files.get("top_level.txt", b"").decode(errors="replace").split()

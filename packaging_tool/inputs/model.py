@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from packaging.tags import Tag
+from packaging.utils import canonicalize_name
 
 from packaging_tool.base import limits
 from packaging_tool.base.errors import InputError
@@ -19,6 +20,7 @@ from packaging_tool.elf.file import ElfFile
 from packaging_tool.elf.header import MalformedElfError
 from packaging_tool.elf.symbols import Symbols
 
+from .metadata import Distribution, is_metadata
 from .targets import Target
 
 # Where wheels are taken to be installed. No real path is looked up under it.
@@ -81,12 +83,28 @@ class Input:
     binaries: list["Binary"] = field(default_factory=list)
     # Files that are named like libraries, or are ELF, and that cannot be read as such.
     rejects: list["Binary"] = field(default_factory=list)
-    requires: dict[str, list[str]] = field(default_factory=dict)  # by distribution, from METADATA
-    requires_python: str = ""
+    distributions: dict[str, Distribution] = field(default_factory=dict)
+    interpreter: Path | None = None  # of the environment that a folder is
     aliases: dict[str, "Binary"] = field(default_factory=dict)  # symbolic links, by location
     sources: dict[str, Source] = field(default_factory=dict)  # Python, by location
+    others: list[str] = field(default_factory=list)  # the locations of its other files
     owners: dict[str, str] = field(default_factory=dict)  # distributions, by location
     unread: list[Unread] = field(default_factory=list)
+
+    def add_text(self, location: str, source: Source) -> None:
+        """Adds a file for which `is_text` holds."""
+        if is_python(location):
+            self.sources[location] = source
+            return
+        *above, folder, file = location.split("/")
+        if self.wheel and above:
+            return  # of a package that the wheel vendors
+        name, _, version = folder.removesuffix(".dist-info").partition("-")
+        name = self.distribution if self.wheel else canonicalize_name(name)
+        self.distributions.setdefault(name, Distribution(name, version)).files[file] = source.read()
+
+    def add_elf(self, file: "Binary") -> None:
+        (self.binaries if file.elf.contents else self.rejects).append(file)
 
     def sort_files(self) -> None:
         """The order in which they were read must not reach a report."""
@@ -140,6 +158,7 @@ class Binary:
         stem = self.module_name
         suffix = f"_{stem}" if stem.isascii() else f"U_{stem.encode('punycode').decode()}"
         names = [prefix + suffix.replace("-", "_") for prefix in ("PyInit", "PyModExport")]
+        names.append(f"_cffi_pypyinit_{stem}")
         names += [f"init{stem}"] if "Py_InitModule4_64" in self.symbols.imports else []  # Python 2
         return [name for name in names if name in self.symbols.exports]
 
@@ -159,8 +178,13 @@ def is_python(name: str) -> bool:
     return name.endswith(".py") or (name.endswith(".pyc") and "__pycache__/" not in name)
 
 
+def is_text(location: str) -> bool:
+    """Whether a file is Python or a distribution's metadata. Any other may be ELF."""
+    return is_python(location) or is_metadata(location)
+
+
 def real_path(path: Path) -> Path:
-    """Unlike `Path.resolve`, this never raises for a loop of links."""
+    """The path without links. Unlike `Path.resolve`, this never raises for a loop of them."""
     return Path(os.path.realpath(path))
 
 

@@ -5,9 +5,12 @@ import re
 from pathlib import Path
 
 from .model import real_path
+from .targets import Python
 
 _INTERPRETER = re.compile(r"(?:python|pypy)(\d\.\d+t?|\d)?")
-_SITE = re.compile(r"(.*)/lib(?:64)?/(?:python|pypy)(\d)\.(\d+)t?/site-packages")
+_SITE = re.compile(
+    r"(?P<prefix>.*)/lib(?:64)?/(?P<name>(?:python|pypy)\d\.\d+t?)/(?:site|dist)-packages"
+)
 
 
 def site_packages_of(prefix: Path) -> Path | None:
@@ -30,7 +33,7 @@ def folders_of_interpreter(path: Path) -> list[Path]:
 
 
 def _system_sites(prefix: Path, python: str) -> list[Path]:
-    """Only these, since a system's prefix also holds everything else."""
+    """The folders of a system's Python packages. Its prefix also holds everything else."""
     places = (f"lib*/{python}*/site-packages", f"local/lib*/{python}/*-packages")
     patterns = (*places, "lib/python3/dist-packages")
     found = {real_path(folder) for pattern in patterns for folder in prefix.glob(pattern)}
@@ -46,9 +49,15 @@ def _inherited(prefix: Path) -> list[Path]:
     return _system_sites(base.parent.parent, base.name)
 
 
-def python_of(site: Path) -> tuple[Path, tuple[int, int]] | None:
-    """The interpreter that a site-packages folder belongs to, and its version."""
+def interpreter_of(site: Path) -> Path | None:
+    """The interpreter that a site-packages folder belongs to, by the layout."""
     match = _SITE.fullmatch(site.as_posix())
-    if not match:
-        return None
-    return Path(match[1], f"bin/python{match[2]}.{match[3]}"), (int(match[2]), int(match[3]))
+    return Path(match["prefix"], "bin", match["name"]) if match else None
+
+
+def python_of(interpreter: Path) -> Python:
+    """Which Python an interpreter is, by its name, as in `python3.13t`."""
+    kind, major, minor, flags = re.split(r"(\d)\.(\d+)", interpreter.name)
+    if kind == "pypy":
+        return Python("pp", (int(major), int(minor)), f"pypy{major}{minor}_pp73")
+    return Python("cp", (int(major), int(minor)), f"cp{major}{minor}{flags}")

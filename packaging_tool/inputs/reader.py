@@ -20,6 +20,16 @@ from .wheel import extract, list_members, open_wheel
 Paths = Iterable[str | os.PathLike[str]]
 _Opened = tuple[Input, list[zipfile.ZipInfo]]
 
+_HINTS = {
+    **dict.fromkeys(("oci-layout", "manifest.json"), "for an image, use `--system {folder}`"),
+    **dict.fromkeys(
+        ("pylock.toml", "uv.lock", "poetry.lock", "requirements.txt"),
+        "for the packages that it lists, use `-r {file}`",
+    ),
+    "pyproject.toml": "build its wheel first, or for its dependencies use `-r {file}`",
+    **dict.fromkeys(("CMakeCache.txt", "build.ninja", "CMakeLists.txt"), "build it first"),
+}
+
 
 @contextmanager
 def open_inputs(
@@ -110,7 +120,10 @@ class _Opener:
                 problem = "cannot be opened as a zip file, so it is left out"
                 fix = "pass it by itself to see why"
                 folder.unread.append(Unread(str(archive), problem, fix, archive.suffix == ".whl"))
-        if folder.binaries or folder.unread or not opened:
+        has_something = folder.binaries or folder.rejects or folder.distributions or folder.unread
+        if role is Role.MAIN and not opened and not has_something:
+            raise InputError(f"{path}: holds no wheel, distribution or ELF file{_hint(path)}")
+        if has_something or not opened:
             yield folder, []
         for item, members in opened:
             item.found_in = folder if folder.binaries else None
@@ -122,7 +135,7 @@ class _Opener:
         for member in wheels:
             folder = self._scratch / f"zip-{len(self._seen)}-{member.header_offset}"
             folder.mkdir()
-            extract(archive, member, copy := folder / member.filename.rpartition("/")[2])
+            extract(path, member, copy := folder / member.filename.rpartition("/")[2])
             yield open_wheel(copy, f"{path}/{member.filename}", role)
         if len(wheels) < len(members):
             yield archive, [member for member in members if member not in wheels]
@@ -135,3 +148,11 @@ def _wheels_in(path: Path) -> bool:
 def _is_built(path: Path) -> bool:
     others = (".o", ".a", ".debug", ".dylib", ".dll", ".pyd", ".cubin", ".hsaco")
     return bool(LIBRARY_NAME.search(path.name)) or path.suffix in others
+
+
+def _hint(folder: Path) -> str:
+    """What was probably meant, by the folder's files."""
+    for name, hint in _HINTS.items():
+        if (folder / name).exists():
+            return "; " + hint.format(folder=folder, file=folder / name)
+    return ""

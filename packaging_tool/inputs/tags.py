@@ -1,14 +1,19 @@
 """Where a wheel can be installed, by its tags."""
 
 import functools
-import platform
 import re
 from collections.abc import Collection
+from pathlib import Path
+from platform import machine as host_machine
 
 from packaging import tags
 
+from packaging_tool.elf.header import HEADER_BYTES, MalformedElfError, read_header
+
 from .model import Input
-from .targets import Python, System
+from .prefixes import python_of
+from .systems import System
+from .targets import Platform, Python, Target
 
 # The CPythons that a wheel for any Python is judged for, besides those that the inputs name.
 _OLDEST, _NEWEST, _FIRST_FREE_THREADED = 8, 15, 13
@@ -84,14 +89,14 @@ def fits_python(item: Input, python: Python) -> bool:
     return not item.tags or any((tag.interpreter, tag.abi) in supported for tag in item.tags)
 
 
-def systems(item: Input) -> set[System]:
-    return {system_of(tag.platform) for tag in item.tags if tag.platform != "any"}
+def platforms(item: Input) -> set[Platform]:
+    return {platform_of(tag.platform) for tag in item.tags if tag.platform != "any"}
 
 
-def system_of(platform_tag: str) -> System:
+def platform_of(platform_tag: str) -> Platform:
     if match := _LINUX.fullmatch(platform_tag):
-        return System(match[2], _C_LIBRARIES.get(match[1][:4], ""))
-    return System(platform_tag, "other")
+        return Platform(match[2], _C_LIBRARIES.get(match[1][:4], ""))
+    return Platform(platform_tag, "other")
 
 
 def glibc_of(platform_tag: str) -> tuple[int, int] | None:
@@ -103,10 +108,51 @@ def glibc_of(platform_tag: str) -> tuple[int, int] | None:
     return _LEGACY_GLIBCS.get(policy)
 
 
-def promised_abis(item: Input) -> set[tuple[str, int, str]]:
-    """The machines that a wheel says it is for. Anything else is for this machine."""
-    machines = [system.machine for system in systems(item)] if item.wheel else [platform.machine()]
+def promised_abis(item: Input, distribution: str = "") -> set[tuple[str, int, str]]:
+    """The machines that a wheel, or a folder's distribution, is for. The rest is for this one."""
+    machines = [platform.machine for platform in platforms(item)]
+    if not item.wheel:
+        machines = [target.platform.machine for target in installed_for(item, distribution)]
+        machines = list(filter(None, machines)) or [host_machine()]
     return {ABIS[machine] for machine in machines if machine in ABIS}
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def installed_for(item: Input, distribution: str) -> list[Target]:
+    """What must import a distribution: its folder's interpreter, or else what its tags admit."""
+    own = item.distributions.get(distribution)
+    stated = item if item.wheel or not own else Input("", tags=own.tags)
+    places = sorted(platform for platform in platforms(stated) if platform.c_library != "other")
+    if item.interpreter:
+        machine = _machine_of_a_program(item.interpreter)
+        places = [Platform(machine)] if machine else places or [Platform("")]
+        return [Target(python_of(item.interpreter), platform) for platform in places]
+    fitting = [python for python in pythons([stated]) if fits_python(stated, python)]
+    return [Target(python, platform) for python in fitting for platform in places]
+
+
+def _machine_of_a_program(program: Path) -> str:
+    """'' if the program is not there, or is no ELF file."""
+    try:
+        with program.open("rb") as file:
+            header = read_header(file.read(HEADER_BYTES))
+    except (OSError, MalformedElfError):
+        return ""
+    return machine_of((header.machine, header.bits, header.order))
+
+
+def machine_of(abi: tuple[str, int, str]) -> str:
+    """A machine's name in a tag."""
+    return next((name for name, known in ABIS.items() if known == abi), "")
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def promised_system(wheel: Input) -> System:
+    musls = (tag.platform.split("_")[1:3] for tag in wheel.tags if "musllinux_" in tag.platform)
+    oldest = oldest_glibc(wheel) or min((tuple(map(int, musl)) for musl in musls), default=None)
+    if not oldest:
+        return System(label="a Linux that the tag does not name")
+    return System(label="{}_{}_{}".format(policy_of(wheel), *oldest), oldest=oldest)
 
 
 def oldest_glibc(item: Input) -> tuple[int, int] | None:
@@ -116,7 +162,7 @@ def oldest_glibc(item: Input) -> tuple[int, int] | None:
 
 def policy_of(item: Input) -> str:
     """The policy by which a wheel's tag promises libraries; '' for a plain `linux` tag."""
-    c_libraries = {system.c_library for system in systems(item)}
+    c_libraries = {platform.c_library for platform in platforms(item)}
     if c_libraries == {""}:
         return ""
     return "musllinux" if "musl" in c_libraries else "manylinux"
@@ -127,16 +173,16 @@ def are_builds_for_one_place(first: Input, second: Input) -> bool:
     has_python = any(
         fits_python(first, p) and fits_python(second, p) for p in pythons([first, second])
     )
-    either = systems(first) | systems(second) or {System("")}
-    return has_python and any(fits_system(first, s) and fits_system(second, s) for s in either)
+    either = platforms(first) | platforms(second) or {Platform("")}
+    return has_python and any(fits_platform(first, s) and fits_platform(second, s) for s in either)
 
 
-def fits_system(item: Input, system: System) -> bool:
-    own = systems(item)
-    return not own or system in own or System(system.machine) in own
+def fits_platform(item: Input, platform: Platform) -> bool:
+    own = platforms(item)
+    return not own or platform in own or Platform(platform.machine) in own
 
 
 def is_for_another_loader(item: Input) -> bool:
     """macOS, Windows, Android and the like."""
-    own = systems(item)
-    return bool(own) and all(system.c_library == "other" for system in own)
+    own = platforms(item)
+    return bool(own) and all(platform.c_library == "other" for platform in own)

@@ -17,7 +17,7 @@ class Python(NamedTuple):
         return f"{self.implementation}{self.version[0]}{self.version[1]}" + "t" * is_free_threaded
 
 
-class System(NamedTuple):
+class Platform(NamedTuple):
     """A kind of machine."""
 
     machine: str
@@ -28,11 +28,14 @@ class Target(NamedTuple):
     """One Python on one kind of machine."""
 
     python: Python
-    system: System
+    platform: Platform
     glibc: str = ""  # as in `2_28`; empty for the newest
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.python.tag, "on", *self.system)))
+        return " ".join(filter(None, (self.python.tag, "on", *self.platform)))
 
-    def is_for(self, python: Python, system: System) -> bool:
-        return python == self.python and system in (self.system, System(self.system.machine))
+    def is_for(self, python: Python, platform: Platform) -> bool:
+        return python == self.python and platform in (
+            self.platform,
+            Platform(self.platform.machine),
+        )

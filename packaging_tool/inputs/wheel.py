@@ -1,8 +1,8 @@
 """Read a wheel without unpacking it."""
 
 import functools
+import io
 import itertools
-import os
 import posixpath
 import re
 import zipfile
@@ -20,16 +20,17 @@ from packaging_tool.elf.file import (
     ElfFile,
     in_place_of_a_library,
     mapped_length,
-    read_elf_or_defect,
 )
 from packaging_tool.elf.header import HEADER_BYTES, MAGIC, MalformedElfError
 
+from .folder import read_among_others
 from .members import chunks, naming_a_corrupt, verified
-from .metadata import add_metadata, is_metadata
-from .model import LIBRARY_NAME, Binary, Input, Role, Source, Unread, is_python, reading
+from .model import LIBRARY_NAME, Binary, Input, Role, Source, Unread, is_text, reading
 from .tags import is_for_another_loader, tags_of
 
 _SMALLEST_ENTRY = 46  # bytes, in a zip's directory
+
+_COUNTED_AT_ONCE = 1 << 24
 # Shorter tails are inflated anyway, which costs little and verifies the checksum.
 _TAIL_WORTH_SKIPPING = 2 << 20
 _WORTH_A_WRITER = 64 << 20  # bytes of a member
@@ -41,11 +42,8 @@ _SCHEMES = {"platlib": "", "purelib": "", "scripts": "../../../bin/", "data": ".
 
 def list_members(path: Path, label: str) -> list[zipfile.ZipInfo]:
     try:
-        with reading(label), path.open("rb") as file:
-            if _has_too_many_members(file):
-                raise InputError(f"{label}: more than {limits.WHEEL_MEMBERS:,} members")
-            with zipfile.ZipFile(file) as archive:
-                members = [member for member in archive.infolist() if member.filename[-1:] != "/"]
+        with reading(label), _CountingReader(path, label) as file, zipfile.ZipFile(file) as archive:
+            members = [member for member in archive.infolist() if member.filename[-1:] != "/"]
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError) as error:
         raise InputError(f"{label}: cut or corrupt wheel: {error}") from error
     if not members:
@@ -60,16 +58,22 @@ def list_members(path: Path, label: str) -> list[zipfile.ZipInfo]:
     return members
 
 
-def _has_too_many_members(file: BinaryIO) -> bool:
-    """Asked before `zipfile` makes an object of each. The count that a zip states may be false."""
-    end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
-    size = end[zipfile._ECD_SIZE] if end else 0  # type: ignore[attr-defined]
-    if size <= limits.WHEEL_MEMBERS * _SMALLEST_ENTRY:
-        return False
-    file.seek(max(file.seek(0, os.SEEK_END) - size - (1 << 16), 0))
-    blocks = iter(functools.partial(file.read, 1 << 24), b"")
-    counts = itertools.accumulate(block.count(b"PK\x01\x02") for block in blocks)
-    return any(count > limits.WHEEL_MEMBERS for count in counts)
+class _CountingReader(io.BufferedReader):
+    """Refuses a zip's directory before `zipfile` makes an object of each of too many entries."""
+
+    def __init__(self, path: Path, label: str) -> None:
+        super().__init__(io.FileIO(path))
+        self._label = label
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size and size > limits.WHEEL_MEMBERS * _SMALLEST_ENTRY:
+            start, entries = self.tell(), 0
+            for _ in range(0, size, _COUNTED_AT_ONCE):
+                entries += super().read(_COUNTED_AT_ONCE).count(b"PK\x01\x02")
+                if entries > limits.WHEEL_MEMBERS:
+                    raise InputError(f"{self._label}: more than {limits.WHEEL_MEMBERS:,} members")
+            self.seek(start)
+        return super().read(size)
 
 
 def open_wheel(path: Path, label: str, role: Role) -> tuple[Input, list[zipfile.ZipInfo]]:
@@ -122,13 +126,10 @@ def read_member(
     """
     shown, location = installed_name(member.filename)
     with naming_a_corrupt(member, wheel.label):
-        if is_python(location):
+        if is_text(location):
             held = b"".join(verified(chunks(file, member), member)) if holds else None
-            again = functools.partial(_read_again, wheel, member)
-            wheel.sources[location] = Source(member.file_size, again, held)
-            return None
-        if is_metadata(location) and location.count("/") == 1:
-            add_metadata(wheel, wheel.distribution, next(chunks(file, member), b""))
+            again = functools.partial(_read_again, Path(file.name), wheel.label, member)
+            wheel.add_text(location, Source(member.file_size, again, held))
             return None
         stream = chunks(file, member, HEADER_BYTES)
         head = next(stream, b"")
@@ -142,26 +143,22 @@ def read_member(
             for _ in verified(stream, member):  # which tells a linker script from a damaged library
                 pass
             add_elf(wheel, member.filename, in_place_of_a_library(head))
+        else:
+            wheel.others.append(location)
     return None
 
 
-def extract(wheel: Input, member: zipfile.ZipInfo, target: Path) -> None:
-    assert wheel.wheel
+def extract(wheel: Path, member: zipfile.ZipInfo, target: Path) -> None:
     with (
-        naming_a_corrupt(member, wheel.label),
-        wheel.wheel.open("rb") as file,
+        naming_a_corrupt(member, str(wheel)),
+        wheel.open("rb") as file,
         target.open("wb") as copy,
     ):
         copy.writelines(verified(chunks(file, member), member))
 
 
-def _read_again(wheel: Input, member: zipfile.ZipInfo) -> bytes:
-    assert wheel.wheel
-    with (
-        reading(wheel.label),
-        naming_a_corrupt(member, wheel.label),
-        wheel.wheel.open("rb") as file,
-    ):
+def _read_again(wheel: Path, label: str, member: zipfile.ZipInfo) -> bytes:
+    with reading(label), naming_a_corrupt(member, label), wheel.open("rb") as file:
         return b"".join(verified(chunks(file, member), member))
 
 
@@ -200,13 +197,8 @@ def _write_meanwhile(copy: BinaryIO, stream: Iterator[bytes]) -> None:
 
 
 def add_binary(wheel: Input, member: zipfile.ZipInfo, path: Path) -> None:
-    name = installed_name(member.filename)[0]
-    with reading(f"{wheel.label}: {name}"), span("read-symbols", file=name):
-        elf = read_elf_or_defect(path, member.file_size)
-        if not elf and LIBRARY_NAME.search(name):
-            with path.open("rb") as file:
-                elf = in_place_of_a_library(file.read(HEADER_BYTES))
-    add_elf(wheel, member.filename, elf)
+    label = f"{wheel.label}: {installed_name(member.filename)[0]}"
+    add_elf(wheel, member.filename, read_among_others(path, label, member.file_size))
 
 
 def add_elf(wheel: Input, member: str, elf: ElfFile | None) -> None:
@@ -214,5 +206,4 @@ def add_elf(wheel: Input, member: str, elf: ElfFile | None) -> None:
         return
     name, location = installed_name(member)
     release = f"{wheel.distribution} {wheel.version}".strip()
-    files = wheel.binaries if elf.contents else wheel.rejects
-    files.append(Binary(name, location, elf, wheel, wheel.distribution, None, release))
+    wheel.add_elf(Binary(name, location, elf, wheel, wheel.distribution, None, release))

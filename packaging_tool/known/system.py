@@ -27,9 +27,12 @@ HWCAPS: list[str] = _PLATFORM["hwcaps"]
 PYTHON_MAY_LINK: list[str] = _PLATFORM["python_may_link"]
 LIB_FOLDERS: list[str] = _PLATFORM["lib_folders"]
 PLATFORMS: list[str] = _PLATFORM["platforms"]
-MODULE_PLATFORMS: dict[str, str] = _PLATFORM["module_platforms"]
 LEND_NO_LIBRARIES: list[str] = _PLATFORM["lend_no_libraries"]
 GLIBC_MARKERS: dict[str, str] = _PLATFORM["glibc_markers"]
+
+COMPILED_IMPORTS: list[dict[str, str]] = _PLATFORM["compiled_imports"]
+
+ONLY_WHEN_COMPILED: str = _PLATFORM["only_when_compiled"]
 SYSTEM = Input("the system", Role.SYSTEM)
 
 

@@ -1,11 +1,10 @@
 """A library asks for an executable stack, which glibc 2.41 and later refuse to `dlopen`."""
 
-import platform
 from collections.abc import Iterator
 
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import failed_loads
-from packaging_tool.analysis.problem import Problem, Repair, Rule, Stop
+from packaging_tool.analysis.problem import Problem, Repair, Rule
 from packaging_tool.base.evidence import Doubt
 from packaging_tool.model.loader.objects import Refusal
 
@@ -18,18 +17,13 @@ def check(context: Context) -> Iterator[Problem]:
     for load in failed_loads(context, Refusal.STACK):
         file = load.failure.file
         has_header = file.elf.mapped.image.segment("PT_GNU_STACK")
-        is_refused = file.source.wheel or context.scenarios.is_recorded or _is_refused_here()
+        system = context.scenarios.environment.system_of(file)
+        is_refused = context.scenarios.is_recorded or system.may_be_from(_REFUSED_FROM)
         yield load.problem(
             RULE,
-            stop=Stop(where="on glibc 2.41 and later"),
             what=f"{file}: {load.failure.message}",
             only_if=[] if is_refused else [Doubt("it is moved to a newer system than this one")],
             fix=f"link {file} with `-Wl,-z,noexecstack`, or clear the flag with `packaging-tool "
             "fix`; code with GNU C's nested functions would then break",
             files={file: "has an executable PT_GNU_STACK" if has_header else "has no PT_GNU_STACK"},
         )
-
-
-def _is_refused_here() -> bool:
-    name, version = platform.libc_ver()
-    return name == "glibc" and tuple(map(int, version.split(".")[:2])) >= _REFUSED_FROM

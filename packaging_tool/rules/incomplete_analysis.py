@@ -14,6 +14,7 @@ RULE = Rule("incomplete-analysis", is_about_a_name=True, is_about_the_inputs=Tru
 
 def check(context: Context) -> Iterator[Problem]:
     yield from _source(context)
+    yield from _guesses(context)
     yield from _start_up_code(context)
     if variants := [
         file for file in context.scenarios.search.passed_over if file.role is Role.MAIN
@@ -102,6 +103,24 @@ def _source(context: Context) -> Iterator[Problem]:
         )
 
 
+def _guesses(context: Context) -> Iterator[Problem]:
+    """Global loads of an unknown file, which are not tried against other packages."""
+    if len({file.distribution for file in context.files}) < 2:
+        return
+    scenarios = (scenario for scenario in context.scenarios.all if scenario.made_global)
+    for site in dict.fromkeys(scenario.guess for scenario in scenarios if scenario.guess):
+        location = site.rpartition(":")[0] or site
+        yield Problem(
+            rule=RULE,
+            harm=Harm.HARMLESS,
+            what=f"{site} may load a library globally, and its name cannot be worked out",
+            not_checked=f"whether the unknown library that {site} loads harms another package",
+            fix=f"state it with `--load`, or {_record(context, location)}",
+            cause=site,
+            names=[location],
+        )
+
+
 def _start_up_code(context: Context) -> Iterator[Problem]:
     """The unread start-up code of files that share a registry. No verdict rests on the others'."""
     for (registry, owner), users in context.shared_registries.items():
@@ -153,7 +172,7 @@ def _native_loads(context: Context) -> Iterator[Problem]:
                 harm=Harm.RISKY,
                 what="start-up code calls `dlopen` with RTLD_GLOBAL on a file that cannot be "
                 f"known, and {exporter} would then take over any neighbour's copy of its library",
-                fix=_record(context, file.location),
+                fix=functools.partial(_record, context, file.location),
                 files={file: "calls `dlopen` with RTLD_GLOBAL when it is loaded"},
                 cause=("global", file.distribution),
             )
@@ -163,7 +182,7 @@ def _native_loads(context: Context) -> Iterator[Problem]:
                 harm=Harm.HARMLESS,
                 what="native code calls `dlopen`, and its file does not show what it opens",
                 not_checked="what native code opens with `dlopen`; `packaging-tool run` shows that",
-                fix=_record(context, file.location),
+                fix=functools.partial(_record, context, file.location),
                 files={file: "calls `dlopen`"},
                 cause="dlopen",
             )
@@ -171,9 +190,13 @@ def _native_loads(context: Context) -> Iterator[Problem]:
 
 def _record(context: Context, location: str) -> str:
     index = context.scenarios.plan.index
-    # A folder such as `pkg.libs` belongs to `pkg`, and a top-level module is its own package.
-    module = index.name(index.root_of(location) or location).partition(".libs")[0]
-    module = module if "/" in location else location.partition(".")[0]
+    package = index.root_of(location) if "/" in location else location.partition(".")[0]
+    file = context.scenarios.environment.files.get(location)
+    if file and package not in index.top_level:  # as in `pkg.libs`, which is no package
+        modules = context.knowledge.importers(context.scenarios.plan).modules
+        own = [key for key in modules.get(file.distribution, ()) if key in index.top_level]
+        package = min(own, key=lambda key: (key.startswith("_"), key), default=package)
+    module = index.name(package)
     if not all(map(str.isidentifier, module.split("."))):
         return "record what it loads: put `packaging-tool run --` before the command that uses it"
     return f"record what it loads: `packaging-tool run -- python -c 'import {module}'`"

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from packaging_tool.analysis.advice import origin_path
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
+from packaging_tool.analysis.lenders import possible_lender, was_bundled
 from packaging_tool.analysis.problem import Problem, Reach, Repair, Rule
 from packaging_tool.analysis.routes import Hop
 from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.file_names import without_hashes
-from packaging_tool.base.wording import some
 from packaging_tool.inputs.model import Binary
 from packaging_tool.inputs.tags import policy_of
-from packaging_tool.known.system import LEND_NO_LIBRARIES, is_system_library
+from packaging_tool.known.system import is_system_library
 from packaging_tool.model.loader.objects import Refusal
-from packaging_tool.model.loader.refusals import NOT_FOUND
+from packaging_tool.model.python.importers import Extent
 from packaging_tool.model.scenarios.failures import copies_of
 from packaging_tool.model.scenarios.scenario import Refused
 
@@ -38,8 +38,12 @@ class _Cause(NamedTuple):
 
 def check(context: Context) -> Iterator[Problem]:
     for load in failed_loads(context, Refusal.MISSING):
-        holders = load.failure.others or copies_of(load.failure, context.scenarios.environment)
-        yield _off_the_path(load, holders[0]) if holders else _from_outside(load)
+        failure, search = load.failure, context.scenarios.search
+        holders = failure.others or copies_of(failure, context.scenarios.environment)
+        if not holders:
+            yield _from_outside(load)
+        elif not search.behind_a_token(failure.names[0], failure.file)[1]:
+            yield _off_the_path(load, holders[0])
 
 
 def _problem(load: FailedLoad, cause: _Cause, others: dict[Binary, str]) -> Problem:
@@ -47,7 +51,7 @@ def _problem(load: FailedLoad, cause: _Cause, others: dict[Binary, str]) -> Prob
     site = load.refused.site or "run time"
     problem = load.problem(
         RULE,
-        what=f"{name}: {NOT_FOUND}. {cause.why}",
+        what=f"{name}: {load.failure.message}. {cause.why}",
         only_if=[cause.doubt] if cause.doubt else [],
         fix=cause.fix,
         files={file: f"needs {name}" if file.elf.contents else f"is opened at {site}"} | others,
@@ -72,12 +76,15 @@ def _doubt(load: FailedLoad, holder: Binary) -> Doubt | None:
             return None
         return Doubt("no launcher sets LD_LIBRARY_PATH for the program", is_remote=True)
     name = load.failure.names[0]
+    if folder := scenarios.search.behind_a_token(name, load.failure.file)[0]:
+        return Doubt(f"{folder} stands for another folder there; systems differ in that")
     is_the_same = "/" in name or name in (holder.file_name, holder.elf.soname)
     if load.reach is Reach.INNER_MODULE:
         routes = scenarios.loading(holder)
         is_loaded_anyway = any(route.python and not route.uncertainty for route in routes)
-        condition = "no module that is imported before it has loaded the library"
-        return Doubt(condition, is_remote=is_loaded_anyway or not is_the_same)
+        if is_loaded_anyway or load.spread.extent < Extent.SOME_PUBLIC_MODULES or not is_the_same:
+            condition = "no module that is imported before it has loaded the library"
+            return Doubt(condition, is_remote=is_loaded_anyway or not is_the_same)
     is_another_version = holder.elf.soname and without_hashes(holder.elf.soname) != name
     if not is_the_same and is_another_version and holder.source.wheel:
         return Doubt(f"the system lacks {name}")
@@ -93,11 +100,11 @@ def _why_not_found(context: Context, refused: Refused, holder: Binary) -> tuple[
             f"ship a build of {name} for this machine",
         )
     if holder.file_name != name.rpartition("/")[2]:
-        return (
-            f"There is only {holder}, and the loader searches by file name",
-            f"ship it as {name}, or have its user ask for {holder.file_name}; a wheel cannot hold "
-            "symbolic links",
-        )
+        fix = f"ship it as {name}, or have its user ask for {holder.file_name}"
+        if file.elf.contents and not context.scenarios.search.find(holder.file_name, [file, root]):
+            fix += f", and link {file} with `-Wl,-rpath,'{origin_path(file, holder)}'`"
+        why = f"There is only {holder}, and the loader searches by file name"
+        return why, f"{fix}; a wheel cannot hold symbolic links"
     if not file.elf.contents or "/" in name:
         return f"It is at {holder}", "correct the path that it is opened by"
     wanted = origin_path(file, holder)
@@ -109,6 +116,9 @@ def _why_not_found(context: Context, refused: Refused, holder: Binary) -> tuple[
         return f"The RUNPATH of {root} leads to it, but a RUNPATH is not inherited", fix
     if not paths:
         return f"It is at {holder}, but {file} has no search path", fix
+    if context.uses_musl and not context.scenarios.search.folders(file):
+        why = f"It is at {holder}, but musl drops a search path with another token than $ORIGIN"
+        return why, f"link {file} with only `-Wl,-rpath,'{wanted}'`"
     if not any("ORIGIN" in path for path in paths):
         return (
             f"It is at {holder}, but the search path is the build machine's: {':'.join(paths)}",
@@ -125,7 +135,15 @@ def _from_outside(load: FailedLoad) -> Problem:
         why = f"{file} forbids a search of the system's folders"
         doubt = Doubt(f"nothing has loaded {name} before") if is_inner else None
         return _problem(load, _Cause(why, f"link {file} without `-z nodefaultlib`", doubt), {})
-    cause = _outside_cause(load)
+    lender = possible_lender(load)
+    if not file.elf.contents and not load.scenario.is_recorded:
+        fix = "ship the file, or correct the path that it is opened by"
+        return _problem(load, _Cause("There is no such file", fix, lender), {})
+    if was_bundled(load) and not lender:
+        why = "Its name has auditwheel's hash, so it was bundled, and no system has it"
+        fix = "keep every file that `auditwheel repair` adds, or repair the wheel again"
+        return _problem(load, _Cause(why, fix), {})
+    cause = _outside_cause(load, lender)
     problem = _problem(load, cause, {})
     if file.source.wheel:
         steps = load.scenario.told()
@@ -134,31 +152,28 @@ def _from_outside(load: FailedLoad) -> Problem:
     return replace(problem, reach=Reach.OPTIONAL) if is_inner else problem
 
 
-def _outside_cause(load: FailedLoad) -> _Cause:
+def _outside_cause(load: FailedLoad, lender: Doubt | None) -> _Cause:
     scenarios, file, name = load.context.scenarios, load.failure.file, load.failure.names[0]
     if file.source.wheel:
         why = "is not in the wheel"
-    elif file.elf.contents:
-        why = "It is not on this machine's search path"
-    else:
-        why = "There is no such file"
-    bundle = "bundle it with `auditwheel repair`, or depend on a wheel that has it"
-    if scenarios.is_recorded:
-        return _Cause(why, f"install it; or in its package, {bundle}")
-    absent = scenarios.environment.absent_dependencies(file.distribution)
-    if lenders := [name for name in absent if name not in LEND_NO_LIBRARIES]:
-        doubt = Doubt(f"the dependency {some(lenders)} does not bring it", is_remote=True)
-        return _Cause(why, "audit it beside its dependencies, with `--with-dependencies`", doubt)
-    if lent := load.context.namesakes.get(name):
-        doubt = Doubt(f"{lent[0]}, which would serve, is not loaded first")
-        return _Cause(why, "import its package first", doubt)
-    if file.source.wheel:
         fix = "bundle it with `auditwheel repair`, or tell your users to install it"
+    else:
+        why = "It is not on this machine's search path"
+        fix = "install it; or in its package, bundle it with `auditwheel repair`"
+    if name.startswith("libpython"):
+        fix = (
+            f"link {file} without libpython, whose symbols the interpreter provides: in CMake, "
+            "against `Python::Module` and not `Python::Python`"
+        )
+    elif lender and lender.is_remote:
+        return _Cause(why, "audit it beside its dependencies, with `--with-dependencies`", lender)
+    elif lender:
+        return _Cause(why, "import the package that has it first", lender)
+    if not scenarios.environment.system_of(file).is_known:
         if policy := policy_of(file.source):
             return _Cause(why, fix, Doubt(f"the system lacks {name}; {policy} does not promise it"))
         condition = f"the system lacks {name}; the wheel's tag promises no system"
         return _Cause(why, fix, Doubt(condition, is_remote=True))
-    fix = f"install it; or in its package, {bundle}"
     if file.is_unowned and not scenarios.is_fixed:
         return _Cause(why, fix, Doubt("nothing adds its folder to the search path"))
     return _Cause(why, fix)

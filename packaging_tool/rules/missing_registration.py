@@ -21,6 +21,8 @@ _LINK_IT_WHOLE = "link its object, or its archive with `-Wl,--whole-archive`, in
 
 
 def check(context: Context) -> Iterator[Problem]:
+    if not context.files:
+        return
     for text in context.required:
         scenario = context.scenarios.whole_import
         if not any(_contains(file, text) for file in scenario.process.objects):

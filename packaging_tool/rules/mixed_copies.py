@@ -10,7 +10,7 @@ from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.interpositions import Interposition
 from packaging_tool.analysis.problem import Advice, Harm, Problem, Repair, Rule
 from packaging_tool.analysis.routes import Hop
-from packaging_tool.base.file_names import library_stem
+from packaging_tool.base.file_names import library_stem, without_hashes
 from packaging_tool.base.wording import count, short_symbol
 from packaging_tool.elf.code.calls import can_read_code
 from packaging_tool.elf.names import common
@@ -147,12 +147,21 @@ def _judge(
             return Harm.RISKY, f"two copies of one build of {code} share their state"
         return Harm.HARMLESS, f"two copies of one build of {code} mix"
 
+    if _is_a_renamed_copy_of(expected, interposer):
+        return Harm.HARMLESS, f"the system's {interposer.elf.soname} stands in for the bundled one"
     is_split = _is_split(loaded, interposition)
     if library and library.stable_abi and (library.mostly_inline or not is_split):
         return Harm.HARMLESS, f"another build of {code} stands in for the bundled one"
     if is_split and expected is not loaded.file:
         return Harm.MIXES_BUILDS, f"references to {code} are split between two different builds"
     return Harm.MIXES_BUILDS, f"one build of {code} runs with a different build's code or data"
+
+
+def _is_a_renamed_copy_of(bundled: Binary, original: Binary) -> bool:
+    """Whether auditwheel bundled the system's library. One SONAME promises one ABI."""
+    name, soname = without_hashes(bundled.elf.soname), original.elf.soname
+    is_renamed = name != bundled.elf.soname and f"{name}.".startswith(f"{soname}.")
+    return is_renamed and original.role is Role.MACHINE
 
 
 def _overrides(context: Context, interposition: Interposition) -> bool:

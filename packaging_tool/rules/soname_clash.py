@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from packaging_tool.analysis.advice import can_change
 from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.failed_loads import FailedLoad
 from packaging_tool.analysis.problem import Harm, Problem, Reach, Repair, Rule, Stop
 from packaging_tool.analysis.routes import Hop
 from packaging_tool.base.file_names import library_stem
@@ -112,6 +113,7 @@ def _judge(
     real = _with_contents(context, used, wanted)
     refused = _refused(scenario, loaded, used, wanted)
     failure = refused.failure if refused else None
+    caught = FailedLoad(context, scenario, refused) if refused and refused.is_caught else None
     versions, symbols = list[str](), list[str]()
     if failure and failure.refusal is Refusal.VERSION:
         versions += failure.names
@@ -142,7 +144,8 @@ def _judge(
         harm=Harm.STOPS if refused else harm,
         what=what,
         stop=Stop() if refused else None,
-        reach=Reach.CAUGHT if refused and refused.is_caught else Reach.IMPORT,
+        reach=caught.reach if caught else Reach.IMPORT,
+        only_if=list(caught.doubts) if caught else [],
         fix=_advice(used, wanted),
         files={
             used: f"answers to {name} first, {scenario.how_loaded(used)}",

@@ -7,13 +7,13 @@ from functools import partial
 from packaging_tool.analysis.advice import can_change
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
-from packaging_tool.analysis.problem import Problem, Rule, Stop
+from packaging_tool.analysis.problem import Problem, Rule
 from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.wording import some, some_symbols
+from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import library_of
 from packaging_tool.model.loader.objects import LoadedObject, Refusal
-from packaging_tool.model.loader.refusals import NO_VERSION_TABLE
 from packaging_tool.model.scenarios.failures import is_only_called, is_shadowed
 
 RULE = Rule("undefined-symbol", can_be_confirmed=True)
@@ -49,7 +49,11 @@ def _missing_symbols(load: FailedLoad, names: Sequence[str]) -> Problem:
         other for other in loaded.scope if other is not file and context.copy_in(other, library)
     ]
     files = {file: f"refers to {symbols}"}
-    if provider := _named_provider(loaded, names):
+    provider = _named_provider(loaded, names)
+    if hidden := _hidden_by_the_variable(load, names):
+        fix = _take_it_off_the_variable(*hidden)
+        files |= {hidden[0]: "is found through LD_LIBRARY_PATH, and lacks it", hidden[1]: "has it"}
+    elif provider:
         fix = f"ship or require the release of {provider} that {file} was linked against"
         files[provider] = "is named by the symbol's version, and lacks it"
     elif impostors := [need for need in loaded.needs.files if need.is_given and not file.is_given]:
@@ -65,8 +69,8 @@ def _missing_symbols(load: FailedLoad, names: Sequence[str]) -> Problem:
     python, doubts = load.scenario.python, []
     if is_only_called(load.refused):
         doubts.append(Doubt("it is called: a function is looked up at its first call"))
-    elif failure.only_if and python and python.outsider and not hiders:
-        doubts.append(Doubt(f"{python.outsider} does not provide it", is_remote=True))
+    elif failure.only_if and python and python.lenders and not hiders:
+        doubts.append(Doubt(f"{python.lenders[0]} does not provide it", is_remote=True))
         if context.scenarios.environment.absent_dependencies(file.distribution):
             fix = "audit it beside its dependencies, with `--with-dependencies`"
     problem = load.problem(
@@ -92,17 +96,35 @@ def _named_provider(loaded: LoadedObject, names: Sequence[str]) -> Binary | None
 
 def _missing_version(load: FailedLoad, names: Sequence[str]) -> Problem:
     file, (need,), versions = load.failure.file, load.failure.others, some(names)
-    if load.failure.message == NO_VERSION_TABLE:
-        stop = Stop("abort", "before glibc 2.41")
-        what = f"{NO_VERSION_TABLE}, as {need} has no symbol versions"
+    if need.elf.has_version_table:
+        verb, what = "fail", f"version {versions} is not found in {need}"
     else:
-        stop, what = Stop(), f"version {versions} is not found in {need}"
-    if need.is_given:
+        verb, what = "abort", f"{load.failure.message}, as {need} has no symbol versions"
+    if hidden := _hidden_by_the_variable(load, names):
+        fix = _take_it_off_the_variable(*hidden)
+    elif need.is_given:
         fix = (
             f"ship the build of {need} that {file} was linked against, or link it against this one"
         )
     else:
         fix = f"install a newer {need}, or a build of {file} for an older system"
     files = {file: f"needs version {versions}", need: "does not define it"}
-    problem = load.problem(RULE, stop=stop, what=what, fix=fix, files=files)
+    problem = load.problem(RULE, verb=verb, what=what, fix=fix, files=files)
     return replace(problem, names=names, narrowed=partial(_missing_version, load), cause=need)
+
+
+def _hidden_by_the_variable(load: FailedLoad, names: Sequence[str]) -> tuple[Binary, Binary] | None:
+    """A library that LD_LIBRARY_PATH leads to, and the copy behind it that has what is wanted."""
+    loaded, search = load.refused.loaded, load.context.scenarios.search
+    for name, used in loaded.needs.found.items():
+        own = search.without_the_variable(name, loaded.file)
+        if not own or own.path == used.path or not search.is_on_the_variable(used):
+            continue
+        if common(names, own.symbols.exports) or not own.elf.defined_versions.isdisjoint(names):
+            return used, own
+    return None
+
+
+def _take_it_off_the_variable(used: Binary, own: Binary) -> str:
+    folder = used.path.parent if used.path else used
+    return f"take {folder} out of LD_LIBRARY_PATH, which is searched before the folder of {own}"

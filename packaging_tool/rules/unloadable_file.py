@@ -6,11 +6,26 @@ from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import failed_loads
 from packaging_tool.analysis.problem import Harm, Problem, Rule
 from packaging_tool.base.evidence import Doubt
-from packaging_tool.elf.file import DAMAGED
-from packaging_tool.inputs.model import LIBRARY_NAME, Binary
+from packaging_tool.elf.file import Fault
+from packaging_tool.inputs.model import LIBRARY_NAME
 from packaging_tool.model.loader.objects import Refusal
 
 RULE = Rule("unloadable-file", can_be_confirmed=True)
+
+_ADVICE = {
+    None: "to see the loader's message, open the file with `ctypes.CDLL`",
+    Fault.DAMAGED: "build or download it again, and check the tools that strip or patch it",
+    Fault.NO_LIBRARY: "ship the library itself under this name, not a symbolic link, a linker "
+    "script, an object or its debug information",
+    Fault.OTHER_MACHINE: "build it for the machine that the wheel's tag names",
+    Fault.NOT_FOR_DLOPEN: "link it as an ordinary library for Linux, with `-shared` and without "
+    "`-z nodlopen`",
+    Fault.MISALIGNED: "strip it before `patchelf` or `auditwheel repair` changes it",
+    Fault.SMALL_PAGES: "link it with `-Wl,-z,max-page-size=65536`, and without `-n` or `-N`",
+    Fault.RELOCATIONS: "link it without `--pack-dyn-relocs`, `-z pack-relative-relocs` and "
+    "`-z rel`; for musl, also do without indirect functions (`ifunc`, `target_clones`)",
+    Fault.NEWER_CPU: "build it and its static libraries for the baseline, with `-march=x86-64`",
+}
 
 
 def check(context: Context) -> Iterator[Problem]:
@@ -18,40 +33,23 @@ def check(context: Context) -> Iterator[Problem]:
     for load in failed_loads(context, Refusal.UNLOADABLE):
         file, doubts = load.failure.file, []
         reported.add(file)
-        if load.scenario.uncertainty and file.elf.abi[0] and not file.elf.contents:
+        if load.scenario.uncertainty and load.failure.fault is Fault.OTHER_MACHINE:
             condition = "the package picks this file, and not its build for the right machine"
             doubts.append(Doubt(condition, is_remote=True))
         yield load.problem(
             RULE,
             what=f"{file}: {load.failure.message}",
             only_if=doubts,
-            fix=_advice(file),
+            fix=_ADVICE[load.failure.fault],
             files={file: "is refused by the loader"},
         )
     for file in context.scenarios.environment.rejects:
-        if file.elf.defect.startswith(DAMAGED) and file not in reported:
+        if file.elf.defect and file.elf.defect.fault is Fault.DAMAGED and file not in reported:
             yield Problem(
                 rule=RULE,
                 harm=Harm.STOPS if LIBRARY_NAME.search(file.name) else Harm.RISKY,
                 what=f"{file}: {file.elf.defect}",
-                fix=_advice(file),
+                fix=_ADVICE[Fault.DAMAGED],
                 files={file: "cannot be read, and is left out of the audit"},
                 cause=file,
             )
-
-
-def _advice(file: Binary) -> str:
-    if not file.elf.defect:
-        return f"to see the loader's message, open {file} with `ctypes.CDLL`"
-    if file.elf.defect.startswith(DAMAGED):
-        return "build or download it again, and check the tools that strip or patch it"
-    if not file.elf.abi[0]:
-        return (
-            "ship the library itself under this name, not a symbolic link, a linker script, "
-            "an object or its debug information"
-        )
-    if not file.elf.contents:
-        return "build it for the machine that the wheel's tag names"
-    if "aligned" in file.elf.defect:
-        return "strip it before `patchelf` or `auditwheel repair` changes it, not afterwards"
-    return "link it as an ordinary library for Linux, with `-shared` and without `-z nodlopen`"

@@ -130,7 +130,7 @@ def test_the_message_is_pybind11s_and_the_advice_names_the_users_file(site, mine
     assert words in site.python("import left, right").stderr
     wheels = {package: site.wheel(package) for package in ("left", "right")}
     finding = only(audit([wheels.pop(mine)], neighbours=wheels.values()), "registered-twice")
-    assert ("raises ImportError: type " in finding.message, finding.fix.split(",")[0]) == (
+    assert ("fails: type " in finding.message, finding.fix.split(",")[0]) == (
         True,
         f"in {mine}/_m.so",
     )

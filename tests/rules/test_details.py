@@ -143,7 +143,7 @@ def test_a_missing_symbol_is_no_error_where_a_dependency_is_missing(site):
     site.module("pkg/_a.so", "int x(); static int y = x();", needs=["elsewhere/libx.so"])
     site.package("pkg", "from . import _a")
     assert site.python("import pkg").returncode == 0
-    assert verdicts(audit([site.wheel("pkg")]), "note") == {("missing-dependency", "warning")}
+    assert verdicts(audit([site.wheel("pkg")]), "note") == {("missing-dependency", "note")}
 
 
 def test_native_code_that_loads_globally_is_reported(site):

@@ -7,7 +7,7 @@ import pytest
 
 from packaging_tool import Load, audit
 from tests.index import with_requirements
-from tests.kit import SCRIPTS, TAG, only, pack, succeed, verdicts
+from tests.kit import MANYLINUX, SCRIPTS, TAG, only, pack, succeed, verdicts
 
 
 def refused(site, code="import p", inputs=None):
@@ -76,7 +76,8 @@ def test_a_copy_for_another_machine(site):
 
 
 @pytest.mark.parametrize(
-    ("place", "why"), [("p/lib/libdep.so", "It is at p/lib/libdep.so"), ("", "It is neither in")]
+    ("place", "why"),
+    [("p/lib/libdep.so", "It is at p/lib/libdep.so"), ("", "There is no such file")],
 )
 def test_a_path_that_python_opens(site, place, why):
     site.library(place or "p/libother.so")
@@ -97,21 +98,35 @@ def test_an_inner_module_may_rely_on_what_another_has_loaded(site, is_loaded, se
 
 
 @pytest.mark.parametrize(
-    ("requires", "is_imported", "severity", "words"),
+    ("requires", "init", "tag", "severity"),
     [
-        ([], True, "warning", "fails: libdep.so"),
-        ([], False, "note", "It is neither in the wheel"),
-        (["helper"], True, "note", "may fail: libdep.so"),
-        (["numpy"], True, "warning", "It is neither in the wheel"),
+        ([], "from . import _m", MANYLINUX, "warning"),
+        ([], "from . import _m", TAG, "note"),
+        ([], "", MANYLINUX, "note"),
+        (["helper"], "import helper\nfrom . import _m", MANYLINUX, "note"),
+        (["helper"], "from . import _m\nimport helper", MANYLINUX, "warning"),
+        (["numpy"], "import numpy\nfrom . import _m", MANYLINUX, "warning"),
     ],
 )
-def test_a_library_that_was_never_bundled(site, requires, is_imported, severity, words):
+def test_a_library_that_was_never_bundled(site, requires, init, tag, severity):
     needing(site, "../outside/libdep.so")
-    site.package("p", "from . import _m" * is_imported)
-    wheel = with_requirements(site.wheel("p"), requires)
+    site.package("p", init)
+    for name in requires:
+        site.package(name)
+    wheel = with_requirements(site.wheel("p", tag=tag), requires)
     finding = refused(site, "import p._m", [wheel])
-    assert (finding.severity, words in finding.message) == (severity, True)
-    assert ("--with-dependencies" in finding.fix) == (requires == ["helper"])
+    assert (finding.severity, "fails" in finding.message) == (severity, False)
+    assert finding.doubts
+    assert ("--with-dependencies" in finding.fix) == init.startswith("import helper")
+
+
+@pytest.mark.parametrize("init", ["import helper\nfrom . import _m", ""])
+def test_no_system_and_no_dependency_has_a_library_that_was_bundled(site, init):
+    needing(site, "../outside/libdep-0a1b2c3d.so")
+    site.package("p", init)
+    site.package("helper")
+    wheel = with_requirements(site.wheel("p"), ["helper"])
+    assert refused(site, "import p._m", [wheel]).severity == "error"
 
 
 @pytest.mark.parametrize(("is_imported", "severity"), [(True, "warning"), (False, "note")])
@@ -121,7 +136,7 @@ def test_a_library_that_another_wheel_would_lend(site, is_imported, severity):
     site.module("lender/_m.so", needs=["lender/libdep.so"])
     site.importing("lender")
     finding = refused(site, "import p._m", site.wheels())
-    assert (finding.severity, finding.fix) == (severity, "import its package first")
+    assert (finding.severity, finding.fix) == (severity, "import the package that has it first")
     assert site.python("import lender, p._m").returncode == 0
 
 
@@ -135,7 +150,8 @@ def test_an_environment_is_judged_on_this_machine(site, is_installed, is_importe
     if is_installed:
         site.install(site.wheel("p"))
     finding = refused(site, "import p._m", [site.root])
-    assert (finding.severity, "fails: " in finding.message) == (severity, True)
+    assert finding.severity == severity
+    assert ("fails: " in finding.message) == (severity != "warning")
     assert "not on this machine's search path" in finding.message
     assert audit([site.root], sequence=[Load("p/_m.so")]).fails()
 

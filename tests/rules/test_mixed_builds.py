@@ -302,7 +302,7 @@ def test_only_a_few_functions_count_as_an_override(site, source, severity):
         ("right/libx.so", "left/_a.so")
     }
     finding = only(audit(site.wheels()), "mixed-copies")
-    assert (finding.severity, "replaces functions" in finding.message) == (
+    assert (finding.severity, "replaces some of its functions" in finding.message) == (
         severity,
         severity == "warning",
     )

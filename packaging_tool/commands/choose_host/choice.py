@@ -36,7 +36,7 @@ def choose_host(
     archives: Sequence[Path] = (),
 ) -> Choice:
     with open_inputs(paths, neighbours, progress, whole=True) as inputs:
-        found = environments(inputs)
+        found = [environment for environment in environments(inputs) if environment.binaries]
         every = (file for item in inputs for file in item.binaries)
         libraries = [file for file in every if not file.elf.is_program and not file.entry_points]
         needs = read_needs(

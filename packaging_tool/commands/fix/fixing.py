@@ -206,17 +206,17 @@ def _stage(
     folder: Path,
     progress: Progress,
 ) -> Path:
-    assert wheel.wheel
+    archive = wheel.wheel or Path(wheel.label)
     own = [renaming for renaming in renamings if renaming.wheel is wheel]
     names = {renaming.old: renaming.new for renaming in own}
-    members = {installed_name(m.filename)[1]: m for m in list_members(wheel.wheel, wheel.label)}
+    members = {installed_name(m.filename)[1]: m for m in list_members(archive, wheel.label)}
     replacements = {}
     for number, file in enumerate(wheel.binaries):
         is_renamed = any(renaming.affects(file) for renaming in own)
         search_paths = [repair.search_path for repair in repairs if repair.file is file]
         if file in changes or is_renamed or search_paths:
-            progress(f"rewriting files of {wheel.wheel.name}", number, len(wheel.binaries))
-            extract(wheel, members[file.location], path := folder / f"{number}.elf")
+            progress(f"rewriting files of {archive.name}", number, len(wheel.binaries))
+            extract(archive, members[file.location], path := folder / f"{number}.elf")
             if file in changes:
                 patch(changes[file], path)
             if LoadRepair(file) in repairs:
@@ -227,11 +227,11 @@ def _stage(
                 path, names.get(file.file_name, file.file_name)
             )
     if not replacements:
-        return wheel.wheel
-    copy_wheel(wheel.wheel, folder / wheel.wheel.name, replacements, progress)
+        return archive
+    copy_wheel(archive, folder / archive.name, replacements, progress)
     for replacement in replacements.values():
         replacement.path.unlink()
-    return folder / wheel.wheel.name
+    return folder / archive.name
 
 
 def _publish(staged: list[Path], out: Path) -> list[Path]:

@@ -35,7 +35,7 @@ from .gaps import gaps_in_the_record, unread_files
 from .log import Recorded, read_logs
 from .log_folder import log_folder
 from .observing import observe
-from .process import Process
+from .program import Program
 from .resolving import resolve
 from .scripts import script_in
 
@@ -67,7 +67,7 @@ def explain_run(command: Sequence[str], gate: Gate) -> tuple[Report, int]:
 
 def _processes(
     logs: list[Recorded], files: Files, finished: Finished, command: Sequence[str]
-) -> Iterator[Process]:
+) -> Iterator[Program]:
     own, watch = [log for log in logs if log.pid == finished.pid][-1:], finished.watch
     script_of = functools.cache(script_in)
     for log in logs:
@@ -82,7 +82,7 @@ def _processes(
                 files.neighbours_of(load.failure.file, load.failure.unmapped)
         status = finished.status if log in own else None
         has_died = bool(log.initialising) or (status is None and not log.has_exited)
-        yield Process(log, recording, found, status, has_died or bool(finished.status), script)
+        yield Program(log, recording, found, status, has_died or bool(finished.status), script)
 
 
 def simulator_for(files: Files) -> Simulator:
@@ -91,7 +91,7 @@ def simulator_for(files: Files) -> Simulator:
     return simulators([environment])[0]
 
 
-def _report(processes: list[Process], files: Files, gaps: list[Unread], gate: Gate) -> Report:
+def _report(processes: list[Program], files: Files, gaps: list[Unread], gate: Gate) -> Report:
     inputs = [*files.inputs.values()] or [Input("the command")]
     inputs[0].unread += gaps + unread_files(processes)
     simulator, knowledge = simulator_for(files), Knowledge()
@@ -139,7 +139,7 @@ def _works(
     return all(moved.isdisjoint(error.distributions) for error in errors)
 
 
-def _shown(process: Process, problems: list[Problem]) -> RecordedProcess:
+def _shown(process: Program, problems: list[Problem]) -> RecordedProcess:
     running = process.initialising
     surest = max((problem.observed.blame for problem in problems), default=Blame.NONE)
     return RecordedProcess(

@@ -13,12 +13,18 @@ from pathlib import Path
 from packaging_tool.base import limits
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.file_names import library_stem
-from packaging_tool.elf.file import ElfFile, for_another_machine, unreadable_elf
+from packaging_tool.elf.file import (
+    ABSENT,
+    Defect,
+    ElfFile,
+    Fault,
+    for_another_machine,
+    unreadable_elf,
+)
 from packaging_tool.inputs.folder import read_among_others, read_file
 from packaging_tool.inputs.model import Binary, Input, Role, real_path
 from packaging_tool.inputs.owners import Owner, installed_files
 from packaging_tool.known.system import SYSTEM, is_system_library
-from packaging_tool.model.loader.refusals import NOT_FOUND
 from packaging_tool.model.python.source.modules import top_of
 
 _SYSTEM_FOLDERS = re.compile(r"/(usr/)?(lib\w*|s?bin)/")
@@ -57,7 +63,7 @@ class Files:
         return Binary(
             name,
             name,
-            replace(unreadable_elf(""), needed=needed, is_program=True),
+            replace(unreadable_elf(None), needed=needed, is_program=True),
             SYSTEM,
             "<machine>",
         )
@@ -65,11 +71,13 @@ class Files:
     def _refused(self, name: str, program: Binary) -> Binary:
         """The file of a `dlopen` that failed before anything was mapped."""
         if "/" in name and os.path.isfile(name) and os.access(name, os.R_OK):
-            elf = read_among_others(Path(name), name) or unreadable_elf("invalid ELF header")
+            elf = read_among_others(Path(name), name) or unreadable_elf(
+                Defect(Fault.NO_LIBRARY, "invalid ELF header")
+            )
             if elf.contents and program.elf.contents and elf.abi != program.elf.abi:
                 elf = for_another_machine(elf)
             return self._described(real_path(Path(name)), elf)
-        return self._described(Path(name), unreadable_elf(NOT_FOUND))
+        return self._described(Path(name), unreadable_elf(ABSENT))
 
     def neighbours_of(self, file: Binary, name: str) -> list[Binary]:
         """The unloaded files of its package that are named like a library that it needs."""
@@ -86,7 +94,7 @@ class Files:
         yield from itertools.islice(below, limits.SEARCHED_FOLDERS)
 
     def _read_real(self, path: Path) -> Binary:
-        return self._described(path, _facts(path) or unreadable_elf(NOT_FOUND))
+        return self._described(path, _facts(path) or unreadable_elf(ABSENT))
 
     def _described(self, path: Path, elf: ElfFile) -> Binary:
         site, owner = self._owner(path)

@@ -10,7 +10,7 @@ from packaging_tool.inputs.model import Unread
 
 from .log import Recorded
 from .log_folder import still_running
-from .process import Process
+from .program import Program
 from .watching import Watch
 
 
@@ -36,7 +36,7 @@ def gaps_in_the_record(folder: Path, watch: Watch, logs: list[Recorded]) -> Iter
         yield Unread(f"process {some(pids)}", problem, f"remove {folder.parent} once it has ended")
 
 
-def unread_files(processes: list[Process]) -> list[Unread]:
+def unread_files(processes: list[Program]) -> list[Unread]:
     missing = {path for process in processes for path, file in process.files.items() if not file}
     problem = "was loaded, but cannot be found or read any more, so it is left out"
     fix = "have the command keep the file, and name it by an absolute path"

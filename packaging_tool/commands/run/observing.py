@@ -13,11 +13,11 @@ from packaging_tool.inputs.model import Binary
 from packaging_tool.model.loader.objects import Failure, Refusal
 from packaging_tool.rules import registered_twice
 
-from .process import Process
+from .program import Program
 from .scripts import may_be_caught
 
 
-def observe(problem: Problem, process: Process) -> Observation:
+def observe(problem: Problem, process: Program) -> Observation:
     if problem.failure:
         observation = _of_a_failed_load(problem, problem.failure, process)
     elif grade(problem) is not Severity.ERROR:
@@ -46,7 +46,7 @@ def _is_one_packages_doing(steps: Sequence[Step], imported: frozenset[str]) -> b
     return len(named) == 1 and imported - sys.stdlib_module_names == named
 
 
-def _of_a_failed_load(problem: Problem, failure: Failure, process: Process) -> Observation:
+def _of_a_failed_load(problem: Problem, failure: Failure, process: Program) -> Observation:
     opened = problem.scenario.actions[-1].file if problem.scenario else None
     is_missing, was_last = failure.refusal is Refusal.MISSING, _was_the_last_load(opened, process)
     if not process.may_have_failed or not was_last:
@@ -63,7 +63,7 @@ def _of_a_failed_load(problem: Problem, failure: Failure, process: Process) -> O
     return Observation(Seen.FAILED, blame=Blame.CERTAIN if is_certain else Blame.POSSIBLE)
 
 
-def _was_the_last_load(failed: Binary | None, process: Process) -> bool:
+def _was_the_last_load(failed: Binary | None, process: Program) -> bool:
     """Whether no package loaded after it. Printing a traceback may load Python's own modules."""
     later = itertools.takewhile(
         lambda load: load.file is not failed, reversed(process.recording.loads)
@@ -74,7 +74,7 @@ def _was_the_last_load(failed: Binary | None, process: Process) -> bool:
     )
 
 
-def _blame(problem: Problem, process: Process) -> Blame:
+def _blame(problem: Problem, process: Program) -> Blame:
     """Whether an error is why the process failed: surely, if it aborted in those very files."""
     running = process.initialising
     if not running:

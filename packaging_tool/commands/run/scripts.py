@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from packaging_tool.base.steps import Import
 from packaging_tool.inputs.model import Binary
+from packaging_tool.model.python.source.handlers import goes_on, last_name
 from packaging_tool.model.python.source.inventory import LOADER_WORDS, words_of
 from packaging_tool.model.python.source.modules import top_of
 
@@ -69,9 +70,9 @@ def _imported(nodes: Iterable[ast.AST]) -> Iterator[str]:
 
 def _guarded(nodes: Iterable[ast.AST]) -> Iterator[str]:
     for node in nodes:
-        if not isinstance(node, ast.Try):
-            continue
-        if not all(isinstance(handler.body[-1], ast.Raise) for handler in node.handlers):
+        if (
+            isinstance(node, ast.Try) and any(goes_on(handler.body) for handler in node.handlers)
+        ) or (isinstance(node, ast.With) and last_name(node.items[0].context_expr) == "suppress"):
             yield from words_of("\n".join(map(ast.unparse, node.body)))
 
 

@@ -1,16 +1,16 @@
 """Which Pythons and machines to fetch for."""
 
-import platform
 import re
 import sys
 from collections.abc import Iterator
+from platform import machine as this_machine
 
 from packaging.tags import sys_tags
 
 from packaging_tool.base.errors import ConfigError
 from packaging_tool.inputs import tags
 from packaging_tool.inputs.model import Input
-from packaging_tool.inputs.targets import Python, System, Target
+from packaging_tool.inputs.targets import Platform, Python, Target
 
 from .index import Index
 
@@ -27,27 +27,29 @@ def stated_target(index: Index) -> Target:
             )
         python = Python("cp", (3, int(match[1])), f"cp3{match[1]}{match[2]}")
     platform_tag = index.platform or _this_platform()
-    system, glibc = tags.system_of(platform_tag), tags.glibc_of(platform_tag)
-    if system.c_library == "other":
+    platform, glibc = tags.platform_of(platform_tag), tags.glibc_of(platform_tag)
+    if platform.c_library == "other":
         raise ConfigError(
             f"--platform: expected one like manylinux_2_28_x86_64, not {platform_tag!r}"
         )
     return Target(
-        python, _with_c_library(system), "{}_{}".format(*glibc) if glibc and index.platform else ""
+        python,
+        _with_c_library(platform),
+        "{}_{}".format(*glibc) if glibc and index.platform else "",
     )
 
 
 def _this_platform() -> str:
     """On another system, the Linux machine of its kind."""
-    machine = {"arm64": "aarch64", "AMD64": "x86_64"}.get(platform.machine(), platform.machine())
+    machine = {"arm64": "aarch64", "AMD64": "x86_64"}.get(this_machine(), this_machine())
     portable = (
         tag.platform for tag in sys_tags() if tag.platform.startswith(("manylinux", "musllinux"))
     )
     return next(portable, f"linux_{machine}")
 
 
-def _with_c_library(system: System) -> System:
-    return System(system.machine, system.c_library or "glibc")
+def _with_c_library(platform: Platform) -> Platform:
+    return Platform(platform.machine, platform.c_library or "glibc")
 
 
 def targets_of(item: Input, stated: Target) -> Iterator[Target]:
@@ -56,5 +58,5 @@ def targets_of(item: Input, stated: Target) -> Iterator[Target]:
         return
     pythons = [python for python in tags.pythons([item]) if tags.fits_python(item, python)]
     python = stated.python if stated.python in pythons or not pythons else pythons[0]
-    for system in sorted(set(map(_with_c_library, tags.systems(item)))) or [stated.system]:
-        yield Target(python, system, stated.glibc if system == stated.system else "")
+    for platform in sorted(set(map(_with_c_library, tags.platforms(item)))) or [stated.platform]:
+        yield Target(python, platform, stated.glibc if platform == stated.platform else "")

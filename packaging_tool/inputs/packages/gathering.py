@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from packaging_tool.inputs.metadata import required_name
 from packaging_tool.inputs.model import Input, Role, Unread
 from packaging_tool.inputs.targets import Target
 
@@ -90,8 +89,8 @@ class Gatherer:
 
 
 def _names(inputs: Sequence[Input]) -> list[str]:
-    return sorted({name for item in inputs for name in item.requires})
+    return sorted({name for item in inputs for name in item.distributions})
 
 
 def _required(item: Input) -> list[str]:
-    return [text for texts in item.requires.values() for text in texts if required_name(text)]
+    return [str(each) for own in item.distributions.values() for each in own.requirements]

@@ -139,7 +139,7 @@ class Installer:
 
 
 def _platform(target: Target) -> str:
-    machine, c_library = target.system
+    machine, c_library = target.platform
     if machine not in _MACHINES:
         raise UnsupportedTargetError(
             f"uv fetches for {' and '.join(_MACHINES)}, and not for {machine}"

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from packaging_tool.base.evidence import Doubt
+from packaging_tool.elf.file import Fault
 from packaging_tool.inputs.model import Binary
 
 from .binding import Bindings
@@ -66,4 +68,6 @@ class Failure(NamedTuple):
     names: tuple[str, ...] = ()  # of the library, versions or symbols that are wanted
     others: tuple[Binary, ...] = ()  # the library that lacks them, or those that took the room
     message: str = ""  # the loader's own
-    only_if: str = ""  # a condition, if the load may work after all
+    only_if: Doubt | None = None  # if the load may work after all
+    where: str = ""  # as in "before glibc 2.36", if other systems load it
+    fault: Fault | None = None  # if it is the file itself that is refused

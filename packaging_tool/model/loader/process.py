@@ -9,7 +9,8 @@ from packaging_tool.inputs.model import Binary
 
 from .binding import Binder, Bindings
 from .objects import LoadedObject, Needs, Shadowed
-from .refusals import VersionsIn, failures_of
+from .refusals import failures_of
+from .search import Search
 from .static_tls import StaticTls
 
 # The file that a name leads to, given the file that needs it and those that caused its loading.
@@ -20,8 +21,8 @@ _log = logging.getLogger(__name__)
 class Process:
     """The files that are loaded, their scopes, and where their references bind."""
 
-    def __init__(self, find: Find, versions_in: VersionsIn, binder: Binder) -> None:
-        self._find, self._versions_in = find, versions_in
+    def __init__(self, find: Find, search: Search, binder: Binder) -> None:
+        self._find, self._search = find, search
         self.static_tls = StaticTls(binder.musl)
         self._binder = binder
         self._names: dict[str, Binary] = {}
@@ -80,7 +81,7 @@ class Process:
             )
             loaded.append(self.objects[file])
         for new in loaded:
-            new.failures += failures_of(new, self.objects, self._versions_in, musl, is_start)
+            new.failures += failures_of(new, self.objects, self._search, musl, is_start)
         self.static_tls.place(loaded, is_start)
         if mode & Mode.GLOBAL:
             self.global_scope |= dict.fromkeys(local)

@@ -1,50 +1,59 @@
 """Why the loader would refuse a file that it has found."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
+from packaging_tool.elf.file import ABSENT
 from packaging_tool.elf.names import common
 from packaging_tool.elf.symbols import WEAK
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known import system
 
+from .defects import objection_to
 from .objects import Failure, LoadedObject, Refusal
+from .search import Search
 
-# The symbol versions that a dependency defines, given its needed name and the file that needs it.
-VersionsIn = Callable[[Binary, str, Binary], frozenset[str]]
 _Objects = Mapping[Binary, LoadedObject]
-NO_VERSION_TABLE = "Inconsistency detected by ld.so: check_match: Assertion failed"
-NOT_FOUND = "cannot open shared object file"
+_NO_VERSION_TABLE = "Inconsistency detected by ld.so: check_match: Assertion failed"
 
 
 def failures_of(
-    loaded: LoadedObject, objects: _Objects, versions_in: VersionsIn, musl: bool, is_start: bool
+    loaded: LoadedObject, objects: _Objects, search: Search, musl: bool, is_start: bool
 ) -> Iterator[Failure]:
     file = loaded.file
-    if file.elf.defect == NOT_FOUND:
-        yield Failure(Refusal.MISSING, file, (file.file_name,), message=NOT_FOUND)
+    if file.elf.defect == ABSENT:
+        yield Failure(Refusal.MISSING, file, (file.file_name,), message=ABSENT.message)
         return
-    if file.elf.defect and not is_start:
-        yield Failure(Refusal.UNLOADABLE, file, message=file.elf.defect)
-        return
+    if objection := objection_to(file.elf, search.system_of(file), musl, is_start):
+        fault, message, where, doubt = objection
+        yield Failure(
+            Refusal.UNLOADABLE, file, message=message, only_if=doubt, where=where, fault=fault
+        )
+        if not doubt and not where:
+            return
     if not file.elf.contents:
         return
     for name in loaded.needs.missing:
-        yield Failure(Refusal.MISSING, file, (name,), message=NOT_FOUND)
+        yield Failure(Refusal.MISSING, file, (name,), message=ABSENT.message)
     if file.elf.wants_executable_stack and not is_start and not musl:
-        yield Failure(Refusal.STACK, file, message="cannot enable executable stack")
-    versions = [] if musl else list(_missing_versions(loaded, versions_in))
+        yield Failure(
+            Refusal.STACK,
+            file,
+            message="cannot enable executable stack",
+            where="on glibc 2.41 and later",
+        )
+    versions = [] if musl else list(_missing_versions(loaded, search))
     yield from versions
     if not versions and (names := _undefined(loaded, objects, musl)):
         yield Failure(Refusal.SYMBOL, file, names, message="undefined symbol")
 
 
-def _missing_versions(loaded: LoadedObject, versions_in: VersionsIn) -> Iterator[Failure]:
+def _missing_versions(loaded: LoadedObject, search: Search) -> Iterator[Failure]:
     file = loaded.file
     for name, wanted in file.elf.needed_versions.items():
         need = loaded.needs.found.get(name)
         if not need:
             continue
-        defined = versions_in(need, name, file)
+        defined = search.versions_in(need, name, file)
         if defined and (versions := tuple(sorted(wanted - defined))):
             yield Failure(
                 Refusal.VERSION, file, versions, (need,), f"version {versions[0]} not found"
@@ -52,7 +61,14 @@ def _missing_versions(loaded: LoadedObject, versions_in: VersionsIn) -> Iterator
         elif not need.elf.has_version_table:
             bound = common(loaded.bindings.foreign.get(need, ()), file.symbols.imports)
             if used := wanted & {file.symbols.reference(symbol).version for symbol in bound}:
-                yield Failure(Refusal.VERSION, file, tuple(sorted(used)), (need,), NO_VERSION_TABLE)
+                yield Failure(
+                    Refusal.VERSION,
+                    file,
+                    tuple(sorted(used)),
+                    (need,),
+                    _NO_VERSION_TABLE,
+                    where="before glibc 2.41",
+                )
 
 
 def _undefined(loaded: LoadedObject, objects: _Objects, musl: bool) -> tuple[str, ...]:
@@ -86,5 +102,4 @@ def _undefined(loaded: LoadedObject, objects: _Objects, musl: bool) -> tuple[str
 
 
 def _is_known(loaded: LoadedObject) -> bool:
-    elf = loaded.file.elf
-    return not loaded.needs.missing and (elf.is_program or not elf.defect)
+    return not loaded.needs.missing and not loaded.file.elf.defect

@@ -14,7 +14,7 @@ from packaging_tool.base.file_names import without_hashes
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.folder import read_among_others
 from packaging_tool.inputs.model import PREFIX, SITE, Binary, Input, Role, location_of, real_path
-from packaging_tool.inputs.tags import ABIS
+from packaging_tool.inputs.tags import ABIS, machine_of
 from packaging_tool.known import system
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
@@ -32,7 +32,7 @@ class Search:
     def __init__(self, environment: Environment, program: Path | None = None) -> None:
         """`program` is what opens the libraries, whose `RPATH` they then inherit."""
         self._environment = environment
-        self._musl = environment.uses_musl
+        self._musl, self.system_of = environment.uses_musl, environment.system_of
         files = (*environment.rejects, *environment.binaries)
         self._real = {real_path(file.path): file for file in files if file.path}
         self._outside: dict[Path, Binary | None] = {}
@@ -50,6 +50,7 @@ class Search:
         is_there = program and os.path.isfile(program)
         opener = program and is_there and self._read_outside(real_path(program), str(program))
         self._opener = [opener] if opener else []
+        self._variable = tuple(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
 
     def find(self, name: str, chain: Sequence[Binary]) -> Binary | None:
         """`chain` is the file that needs `name`, then the files that caused its loading."""
@@ -70,7 +71,7 @@ class Search:
             folders = tuple(folder for file in inherited for folder in self.folders(file))
         is_on_this_machine = bool(user.path or (self._opener and not user.is_given))
         if is_on_this_machine:
-            variable = tuple(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
+            variable = self._variable
             after_rpath = user.elf.runpath is None and not self._musl
             folders = folders + variable if after_rpath else variable + folders
         key = name, folders, is_on_this_machine, user.elf.skips_default_folders
@@ -78,6 +79,16 @@ class Search:
             self._found[key] = next(filter(None, self._candidates(name, folders, user)), None)
             _log.debug("%s needs %s: %s, from %s", user.name, name, self._found[key], folders)
         return self._as_shipped(name, chain[-1], self._found[key])
+
+    def without_the_variable(self, name: str, user: Binary) -> Binary | None:
+        """What the user's search would find if LD_LIBRARY_PATH were not set."""
+        if not self._variable or not user.path:
+            return None
+        return next(filter(None, self._candidates(name, self.folders(user), user)), None)
+
+    def is_on_the_variable(self, file: Binary) -> bool:
+        paths = (Path(folder, file.elf.soname or file.file_name) for folder in self._variable)
+        return file.path is not None and real_path(file.path) in map(real_path, paths)
 
     def _as_shipped(self, name: str, root: Binary, found: Binary | None) -> Binary | None:
         """A build tree's program, given beside a wheel, is meant to try the wheel's libraries."""
@@ -140,15 +151,30 @@ class Search:
 
     def _search_path(self, file: Binary) -> tuple[str, ...]:
         folders = file.elf.rpath if file.elf.runpath is None else file.elf.runpath
+        if self._musl and any("$" in _ORIGIN.sub("", folder) for folder in folders):
+            return ()  # musl drops the whole path for a token that it does not know
+        if not self.system_of(file).is_known:  # and systems differ in what the others stand for
+            folders = tuple(folder for folder in folders if not _has_a_token(folder))
         return tuple(path for folder in folders for path in self._expand(folder, file))
+
+    def behind_a_token(self, name: str, user: Binary) -> tuple[str, bool]:
+        """A folder with `$LIB` or `$PLATFORM` that may hold a library, and whether it must."""
+        folders = user.elf.rpath if user.elf.runpath is None else user.elf.runpath
+        for folder in filter(_has_a_token, () if self._musl else folders):
+            found = [self._at(f"{path}/{name}", user) for path in self._expand(folder, user)]
+            if any(found):
+                return folder, all(found)
+        return "", False
 
     def _expand(self, path: str, file: Binary) -> list[str]:
         """Each thing that the path may stand for."""
-        origin = file.path.parent.as_posix() if file.path else f"{SITE}/{file.location}/.."
+        origin = f"{SITE}/{file.location}/.."
+        if file.path:  # the kernel tells the loader where a program really is
+            origin = (real_path(file.path) if file.elf.is_program else file.path).parent.as_posix()
         paths = [path]
         for token, values in ((_LIB, system.LIB_FOLDERS), (_PLATFORM, system.PLATFORMS)):
             if token.search(path) and not self._musl:
-                machine = next((name for name, abi in ABIS.items() if abi == file.elf.abi), "")
+                machine = machine_of(file.elf.abi)
                 paths = [
                     token.sub(value.format(machine=machine), old)
                     for old in paths
@@ -202,8 +228,12 @@ class Search:
 
 
 def _fits(found: Binary, user: Binary) -> bool:
-    """The search passes over a file for another machine."""
+    """Whether the search stops at the file. It passes over one for another machine."""
     return found.elf.abi == user.elf.abi or not found.elf.abi[0] or not user.elf.abi[0]
+
+
+def _has_a_token(path: str) -> bool:
+    return bool(_LIB.search(path) or _PLATFORM.search(path))
 
 
 def is_in_a_default_folder(path: Path) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from packaging_tool.base.evidence import Doubt
 from packaging_tool.inputs.model import Binary
 
 from .objects import Failure, LoadedObject, Refusal
@@ -64,7 +65,9 @@ class StaticTls:
         if total > _ROUNDED_SURPLUS:
             return failure
         if total > SURPLUS:
-            return failure._replace(only_if="the loader's rounding leaves no spare bytes")
+            return failure._replace(only_if=Doubt("the loader's rounding leaves no spare bytes"))
         if not is_fresh:
-            return failure._replace(others=(), only_if=f"{owner} has used its own TLS already")
+            return failure._replace(
+                others=(), only_if=Doubt(f"{owner} has used its own TLS already")
+            )
         return None

@@ -77,6 +77,8 @@ def certainty_of(uncertainty: Uncertainty | None) -> Certainty:
 
 OPAQUE = "?"
 
+REFUSED_IMPORT = "<refused>"  # the loader's ImportError, which is no ModuleNotFoundError
+
 
 class Flags(NamedTuple):
     """`dlopen` flags: `base & keep | add`.

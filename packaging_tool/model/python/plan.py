@@ -1,18 +1,36 @@
 """The load plan of one installation: which modules act on the loader, and how."""
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Container
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging_tool.inputs.environments import Environment
 
-from .events import Event, Gap, OpenLibrary, OpenUnknown, Reason, SetFlags, chooses_a_mode
+from .events import (
+    Event,
+    Gap,
+    OpenLibrary,
+    OpenUnknown,
+    Reason,
+    SetFlags,
+    Uncertainty,
+    chooses_a_mode,
+    least_likely,
+)
 from .source.inventory import Inventory, words_of
 from .source.modules import ModuleIndex
 
 if TYPE_CHECKING:  # most wheels never need them
     from .interpreter.program import Program
     from .source.syntax import Syntax
+
+
+class Fate(NamedTuple):
+    """How a module's import goes on once something that it asks for has failed."""
+
+    site: str  # where it asks
+    error: str = ""  # the class that leaves the module; empty if the import goes on
+    uncertainty: Uncertainty | None = None  # about whether it does leave
 
 
 class Plan:
@@ -46,6 +64,34 @@ class Plan:
 
     def _events(self, key: str) -> list[Event]:
         return self._program.events(key)
+
+    @functools.cached_property
+    def _supposing(self) -> "Program":
+        """A second evaluation, so that what is only supposed leaves no trace in the first."""
+        from .interpreter.program import Program
+
+        program = Program(self.index, self._inventory, self._syntax, self._python)
+        if self.loader_modules:
+            program.loader_modules, program.words = set(self.loader_modules), self._program.words
+        return program
+
+    def fate(self, key: str, target: str, error: str, also: Container[str] = ()) -> Fate | None:
+        """What becomes of a module's import if `target` raises. None if it never meets that."""
+        from .interpreter.frame import Supposition
+
+        failing = Supposition(target, error, also)
+        self._supposing.suppose(key, failing)
+        if not failing.site:
+            return None
+        raises = failing.raises
+        if raises and failing.site not in raises:  # code also raises for reasons of its own
+            working = Supposition(target, "")
+            self._supposing.suppose(key, working)
+            raises = {site: how for site, how in raises.items() if working.raises.get(site) != how}
+        if not raises:
+            return Fate(failing.site)
+        kind, conditions = min(raises.values(), key=lambda how: len(how[1]))
+        return Fate(failing.site, kind, least_likely(conditions))
 
     def _loader_events(self, key: str) -> list[Event]:
         kinds = (SetFlags, OpenLibrary, OpenUnknown)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from packaging_tool.base import limits
 from packaging_tool.base.steps import Mode
+from packaging_tool.known.system import LEND_NO_LIBRARIES
 
 from .events import (
     OPAQUE,
@@ -53,7 +54,8 @@ class PlannedLoad(NamedTuple):
     setting: Setting
     site: str
     is_import: bool = False
-    is_caught: bool = False  # the code goes on if it fails
+    is_caught: bool = False  # a handler around it does not raise at once
+    is_a_guess: bool = False  # the target is only one of those that an unknown name may be
 
 
 class _Running(NamedTuple):
@@ -74,11 +76,18 @@ class PythonState:
     setting: Setting = field(default_factory=Setting)
     imported: set[str] = field(default_factory=set)
     saved: dict[str, Setting] = field(default_factory=dict)
-    outsider: str = ""  # a package or library, not among the inputs, that may have been loaded
+    # The packages and libraries, not among the inputs, that may have been loaded.
+    outsiders: dict[str, None] = field(default_factory=dict)
     unsure_load: str = ""  # a line that may have loaded one of the inputs' libraries
 
     def copy(self) -> "PythonState":
-        return replace(self, imported=set(self.imported), saved=dict(self.saved))
+        imported, saved, outsiders = set(self.imported), dict(self.saved), dict(self.outsiders)
+        return replace(self, imported=imported, saved=saved, outsiders=outsiders)
+
+    @property
+    def lenders(self) -> list[str]:
+        """The outsiders that may have loaded a library for others."""
+        return [name for name in self.outsiders if name.replace("_", "-") not in LEND_NO_LIBRARIES]
 
 
 class Replay:
@@ -117,7 +126,7 @@ class Replay:
             elif isinstance(event, OpenLibrary | OpenUnknown):
                 yield from self._open(event, conditions)
             elif isinstance(event, ImportOutside):
-                self._state.outsider = self._state.outsider or event.name
+                self._state.outsiders.setdefault(event.name)
             elif not self._happens(conditions):
                 continue
             elif isinstance(event, ImportUnknown):
@@ -224,8 +233,11 @@ class Replay:
             )
             yield from self._now_or_later(load, conditions)
         else:
-            for location in self._index.own_files(event.package):
-                load = PlannedLoad(location, False, setting, event.site)
+            locations = self._index.own_files(event.package)
+            for location in locations:
+                load = PlannedLoad(
+                    location, False, setting, event.site, is_a_guess=len(locations) > 1
+                )
                 yield from self._now_or_later(load, conditions)
 
     def _set_flags(self, event: SetFlags, conditions: Conditions) -> None:

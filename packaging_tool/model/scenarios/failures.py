@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
+from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.file_names import library_stem
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.environments import Environment
@@ -18,7 +19,7 @@ def refusals_among(
 ) -> list[Refused]:
     """The failures of one load. Python looks for the entry point of a file that is `imported`."""
     found = [Refused(failure, loaded) for loaded in fresh for failure in loaded.failures]
-    if imported and not imported.file.entry_points and not imported.file.elf.defect:
+    if imported and not imported.file.entry_points and not _is_unloadable(imported):
         names = (f"PyInit_{imported.file.module_name}",)
         message = "dynamic module does not define module export function"
         found.append(
@@ -27,28 +28,32 @@ def refusals_among(
     return found
 
 
+def _is_unloadable(loaded: LoadedObject) -> bool:
+    kinds = (failure.refusal for failure in loaded.failures if not failure.only_if)
+    return bool(loaded.file.elf.defect) or Refusal.UNLOADABLE in kinds
+
+
 def with_its_doubt(refused: Refused, scenario: Scenario, environment: Environment) -> Refused:
     """Adds what might provide the library or the symbols, unseen by the model."""
     failure = refused.failure
     if failure.refusal is Refusal.MISSING:
         holders = copies_of(failure, environment)
-        failure = failure._replace(
-            others=holders, only_if=_library_doubt(refused, holders, scenario)
-        )
+        condition = _library_doubt(refused, holders, scenario)
     elif failure.refusal is Refusal.SYMBOL:
         holders = tuple(
             file for file in environment.binaries if common(failure.names, file.symbols.exports)
         )
-        failure = failure._replace(
-            others=holders, only_if=_symbol_doubt(refused, holders, scenario)
-        )
-    return refused._replace(failure=failure)
+        condition = _symbol_doubt(refused, holders, scenario)
+    else:
+        return refused
+    doubt = Doubt(condition) if condition else None
+    return refused._replace(failure=failure._replace(others=holders, only_if=doubt))
 
 
 def ends_the_load(refused: Refused, knows_the_order: bool) -> bool:
     """Whether the load fails on every system, so that the scenario should go on without it."""
     failure, loaded = refused.failure, refused.loaded
-    if failure.only_if or failure.refusal is Refusal.STACK or is_only_called(refused):
+    if failure.only_if or failure.where or is_only_called(refused):
         return False
     if failure.refusal in (Refusal.VERSION, Refusal.SYMBOL) and is_shadowed(refused):
         return False  # `soname-clash` needs the process as it was when it failed
@@ -128,8 +133,8 @@ def _symbol_doubt(refused: Refused, holders: tuple[Binary, ...], scenario: Scena
             return f"Python itself has not loaded {soname}, as some builds of it do"
     if holders and (opener := next(_openers(scenario), None)):
         return f"the native code of {opener} has not made its library global before"
-    if python.outsider:
-        return f"{python.outsider}, which is not among the inputs, does not make it global"
+    if python.lenders:
+        return f"{python.lenders[0]}, which is not among the inputs, does not make it global"
     return ""
 
 

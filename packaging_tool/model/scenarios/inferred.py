@@ -9,6 +9,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from packaging_tool.base.file_names import has_a_python_suffix
 from packaging_tool.base.steps import Load, Run
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.model.loader.static_tls import SURPLUS
@@ -84,7 +85,9 @@ class _Explorer:
                 yield [actions[-1]._replace(with_parents=False)]
         for key, location in sorted(index.extensions.items()):
             file = simulator.environment.files[location]
-            if not self._is_wanted(location) or not (file.entry_points or key in self._imported):
+            # A file that cannot be read shows no entry point, but its suffix says what it is for.
+            is_a_module = file.entry_points or (file.elf.defect and has_a_python_suffix(location))
+            if not self._is_wanted(location) or not (is_a_module or key in self._imported):
                 continue
             if file.source.wheel or file.source.import_root:
                 yield simulator.import_actions(key)
@@ -210,6 +213,8 @@ class _Explorer:
 
     def use_tls_before_it_is_static(self) -> None:
         """A file's TLS cannot be moved to the static block once the file has used it."""
+        if not any(scenario.process.static_tls.taken for scenario in self._found):
+            return
         alone = self.view()
         for scenario in alone.all:
             taken = scenario.process.static_tls.taken

@@ -7,11 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 from packaging_tool.base.steps import Load, Mode, Run, Step
+from packaging_tool.elf.file import ABSENT
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.system import is_c_library
 from packaging_tool.model.loader.objects import Failure, LoadedObject, Refusal
 from packaging_tool.model.loader.process import Process
-from packaging_tool.model.loader.refusals import NOT_FOUND
 from packaging_tool.model.loader.search import is_in_a_default_folder
 from packaging_tool.model.python.replay import Setting
 
@@ -68,7 +68,7 @@ def recorded(simulator: Simulator, recording: Recording, is_a_trial: bool = Fals
 
     program, process = (
         recording.program,
-        Process(find, simulator.search.versions_in, simulator.binder),
+        Process(find, simulator.search, simulator.binder),
     )
     fresh = process.open(program, Mode.GLOBAL | Mode.LAZY, recording.preloads)
     start = Action(Run(program.name), "", program)
@@ -115,10 +115,10 @@ def _as_seen(seen: SeenFailure, fresh: list[LoadedObject], root: Binary) -> Refu
         return Refused(Failure(Refusal.SYMBOL, loaded.file, names, message=seen.message), loaded)
     for refused in sorted(predicted, key=lambda refused: refused.failure.refusal.value):
         if _fits(refused.failure, seen):
-            return refused._replace(failure=refused.failure._replace(only_if=""))
+            return refused._replace(failure=refused.failure._replace(only_if=None))
     if seen.unmapped and seen.file in objects:
         return Refused(
-            Failure(Refusal.MISSING, loaded.file, (seen.unmapped,), (), NOT_FOUND), loaded
+            Failure(Refusal.MISSING, loaded.file, (seen.unmapped,), (), ABSENT.message), loaded
         )
     message = seen.message or "the loader refused it, and its log does not say why"
     return Refused(Failure(Refusal.UNLOADABLE, loaded.file, message=message), loaded)

@@ -56,7 +56,8 @@ class Refused(NamedTuple):
     failure: Failure
     loaded: LoadedObject
     site: str = ""  # the line of Python that asked for it
-    is_caught: bool = False
+    is_caught: bool = False  # at first sight
+    is_import: bool = False
 
 
 class Rank(NamedTuple):
@@ -81,6 +82,7 @@ class Scenario:
     program: Binary | None = None
     is_recorded: bool = False
     refused: list[Refused] = field(default_factory=list)  # by the last action
+    guess: str = ""  # a line whose unknown file was taken to be any of its package's
     has_ended: bool = False  # with a failed load that nothing caught
 
     def __str__(self) -> str:

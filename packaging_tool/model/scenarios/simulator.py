@@ -10,14 +10,13 @@ from typing import NamedTuple
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.steps import Import, Load, Mode, Run, Step
 from packaging_tool.base.tracing import span
-from packaging_tool.elf.file import unreadable_elf
+from packaging_tool.elf.file import ABSENT, unreadable_elf
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import Binary, real_path
-from packaging_tool.inputs.prefixes import python_of
 from packaging_tool.known.system import C_LIBRARY, is_system_library, system_library
 from packaging_tool.model.loader.binding import Binder
+from packaging_tool.model.loader.defects import objection_to
 from packaging_tool.model.loader.process import Process
-from packaging_tool.model.loader.refusals import NOT_FOUND
 from packaging_tool.model.loader.search import Search
 from packaging_tool.model.python.events import Certainty, least_likely
 from packaging_tool.model.python.plan import Plan
@@ -66,8 +65,8 @@ class Simulator:
     ) -> None:
         self.environment, self.plan, self.followed = environment, plan, followed
         self.binder = binder or Binder(environment.uses_musl)
-        sites = (python_of(item.import_root) for item in environment.inputs if item.import_root)
-        self.search = Search(environment, next((python[0] for python in sites if python), None))
+        interpreters = (item.interpreter for item in environment.inputs if item.interpreter)
+        self.search = Search(environment, next(interpreters, None))
         self._absent = functools.cache(self._absent_file)
         self._next: dict[tuple[Scenario, Action], tuple[Scenario, set[Certainty]]] = {}
 
@@ -81,7 +80,7 @@ class Simulator:
     @functools.cached_property
     def start(self) -> Scenario:
         """A Python that has imported nothing."""
-        process = Process(self.search.find, self.search.versions_in, self.binder)
+        process = Process(self.search.find, self.search, self.binder)
         process.open(system_library(C_LIBRARY), Mode.GLOBAL)
         return Scenario(process, PythonState())
 
@@ -151,14 +150,19 @@ class Simulator:
 
     def _perform(self, before: Scenario, action: Action) -> tuple[Scenario, set[Certainty]]:
         if action.file and action.file.elf.is_program:
-            process = Process(self.search.find, self.search.versions_in, self.binder)
+            process = Process(self.search.find, self.search, self.binder)
             fresh = process.open(action.file, Mode.GLOBAL | Mode.LAZY)
             started = Scenario(process, None, (action,), None, fresh, program=action.file)
             started.refused += refusals_among(fresh)
             return started, set()
         process, python = before.process.fork(), before.python and before.python.copy()
         scenario = Scenario(
-            process, python, (*before.actions, action), before, program=before.program
+            process,
+            python,
+            (*before.actions, action),
+            before,
+            program=before.program,
+            guess=before.guess,
         )
         passed_over: set[Certainty] = set()
         if action.file:
@@ -190,13 +194,15 @@ class Simulator:
         """False if the load surely fails, and so leaves nothing in the process."""
         process, setting = scenario.process, load.setting
         file = action.file or self._target(scenario, load)
-        if not file or (file.elf.is_program and not file.elf.defect):
+        if not file or (file.elf.is_program and not self._is_refused(file)):
             return True
         known = list(process.global_scope) if setting.mode & Mode.GLOBAL else None
         fresh = process.open(file, setting.mode | (Mode.LAZY if setting.is_lazy else 0))
         refused = [
             with_its_doubt(
-                attempt._replace(site=load.site, is_caught=load.is_caught),
+                attempt._replace(
+                    site=load.site, is_caught=load.is_caught, is_import=load.is_import
+                ),
                 scenario,
                 self.environment,
             )
@@ -217,7 +223,13 @@ class Simulator:
         if fresh or refused or (known is not None and len(process.global_scope) > len(known)):
             scenario.fresh += fresh
             scenario.opened[file] = Opening(setting, load.site)
+            if load.is_a_guess:
+                scenario.guess = scenario.guess or load.site
         return True
+
+    def _is_refused(self, file: Binary) -> bool:
+        system = self.environment.system_of(file)
+        return bool(objection_to(file.elf, system, self.environment.uses_musl, is_start=False))
 
     def _target(self, scenario: Scenario, load: PlannedLoad) -> Binary | None:
         if not load.by_name:
@@ -226,7 +238,7 @@ class Simulator:
         if is_system_library(load.target, self.environment.uses_musl):
             return file or system_library(load.target)
         if not file and scenario.python:
-            scenario.python.outsider = scenario.python.outsider or load.target
+            scenario.python.outsiders.setdefault(load.target)
         return file
 
     def _absent_file(self, location: str, site: str) -> Binary:
@@ -234,7 +246,7 @@ class Simulator:
         caller = site.rpartition(":")[0]
         item = next(item for item in self.environment.inputs if caller in item.sources)
         distribution = self.environment.owner(caller) or item.distribution
-        return Binary(location, location, unreadable_elf(NOT_FOUND), item, distribution)
+        return Binary(location, location, unreadable_elf(ABSENT), item, distribution)
 
 
 def _effect(scenario: Scenario) -> tuple[object, ...]:

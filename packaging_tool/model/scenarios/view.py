@@ -55,6 +55,15 @@ class Scenarios:
     def exposed(self) -> Iterable[Binary]:
         return self._exposing.keys()
 
+    @property
+    def stated_modules(self) -> list[str]:
+        return [action.key for action in self._stated or () if action.key]
+
+    def only_importing(self, key: str) -> Scenario:
+        """Stands for an import that fails before the loader has a part in it."""
+        start = self.simulator.start
+        return Scenario(start.process, start.python, tuple(self.simulator.import_actions(key)))
+
     def together(self, first: Binary, second: Binary) -> Iterator[Scenario]:
         """Scenarios with both files; where the order is free, with `first` loaded first."""
         known = itertools.chain(self.loading(second), self.loading(first))
@@ -68,6 +77,9 @@ class Scenarios:
 
     def after(self, before: Scenario, file: Binary) -> Iterator[Scenario]:
         """Goes on from `before` to load the file, once in each different way."""
+        # What one package's unknown file would do to another package is past guessing.
+        if before.guess and all(file.distribution != f.distribution for f, _ in before.openings):
+            return
         for alike in self._routes(file):
             if alike[0].program is not before.program:
                 continue

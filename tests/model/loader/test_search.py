@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from packaging_tool import audit
-from tests.kit import SCRIPTS, Site, predicted_bindings, run, succeed, verdicts
+from tests.kit import MANYLINUX, SCRIPTS, Site, predicted_bindings, run, succeed, verdicts
 
 WANTED = "int wanted() { return 1; }"
 USES = "int wanted(); int use() { return wanted(); }"
@@ -163,7 +163,7 @@ def test_only_a_folder_is_judged_by_what_this_machine_has(site, monkeypatch, way
     assert site.python("import p", **variables).returncode == 0
     monkeypatch.setenv("LD_LIBRARY_PATH", variables.get("LD_LIBRARY_PATH", ""))
     assert verdicts(audit([site.root])) == set()
-    assert verdicts(audit(site.wheels())) == {("missing-dependency", "warning")}
+    assert verdicts(audit([site.wheel("p", tag=MANYLINUX)])) == {("missing-dependency", "warning")}
 
 
 def test_a_folder_needs_the_versions_that_this_machine_has(site):

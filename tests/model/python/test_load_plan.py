@@ -318,7 +318,7 @@ def test_what_needs_an_environment_variable_is_a_note_that_names_it(site, native
     assert site.real_bindings("import pkg") == set()
     assert site.real_bindings("import os; os.environ['FLAGS'] = '258'; import pkg")
     assert verdicts(report) == set()
-    assert "variable FLAGS" in only(report, "mixed-copies").message
+    assert "variable FLAGS" in only(report, "mixed-copies").doubts[0].condition
 
 
 def test_an_order_that_an_ordinary_module_rules_out_is_no_error(site, natives):

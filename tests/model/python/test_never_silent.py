@@ -107,7 +107,7 @@ LOAD = f"{HEAD}ctypes.CDLL({PATHS[0]}, ctypes.RTLD_GLOBAL)\nfrom . import _b\n"
 
 
 @pytest.mark.parametrize(
-    "line", ["type X = int", "def f[T](x: T): pass", "print 'old'", 'x = t"{os}"', "lazy import re"]
+    "line", ["type X = int", "def f[T](x: T): pass", 'x = t"{os}"', "lazy import re"]
 )
 def test_source_of_other_pythons_is_read(package, line):
     package.package("pkg", LOAD)

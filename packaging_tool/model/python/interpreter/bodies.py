@@ -35,6 +35,8 @@ def run_body(caller: Frame, function: Function, scope: Scope) -> Value:
         if jump.kind is Leaving.RAISE:
             if results:
                 caller.may_fail(str(jump.value))
+            elif run.supposed and run.supposed.site:
+                raise
             else:
                 caller.fail(str(jump.value))
     finally:

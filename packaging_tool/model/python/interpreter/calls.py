@@ -12,7 +12,7 @@ from packaging_tool.model.python.events import Reason, Uncertainty
 from . import externals, objects, operators
 from .bodies import drained, lose_track, run_body, run_generator
 from .escaping import escape
-from .frame import Frame, Jump, Way
+from .frame import ANY_ERROR, Frame, Jump, Way
 from .values import (
     UNKNOWN,
     Arguments,
@@ -120,6 +120,8 @@ def _instantiate(frame: Frame, kind: Class, given: Arguments) -> Value:
 
 def call_function(frame: Frame, function: Function, given: Arguments) -> Value:
     if not _is_worth_following(frame, function):
+        if frame.run.handled and "raise" in function.text:
+            frame.note_raise(ANY_ERROR, frame.uncertain())
         lose_track(frame, function)
         escape(frame, *given.values)
         return frame.unknown()
@@ -164,7 +166,7 @@ def _is_worth_following(frame: Frame, function: Function) -> bool:
         return spent < limits.PYTHON_STATEMENT_STEPS
     if run.is_shallow:
         return spent < _QUICK_LOOK * 10 and function.has_imports
-    if program.is_of_interest(run.key):
+    if program.is_of_interest(run.key) or run.supposed:
         return spent < _QUICK_LOOK * 10
     # Anything else can only compute a condition, or import something.
     return spent < _QUICK_LOOK or (spent < _QUICK_LOOK * 10 and function.has_imports)

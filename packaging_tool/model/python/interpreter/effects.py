@@ -5,6 +5,7 @@ import sys
 
 from packaging_tool.inputs.model import LIBRARY_NAME, SITE, location_of
 from packaging_tool.model.python.events import (
+    REFUSED_IMPORT,
     Flags,
     ImportModule,
     ImportOutside,
@@ -16,9 +17,15 @@ from packaging_tool.model.python.events import (
     SetFlags,
     Uncertainty,
 )
-from packaging_tool.model.python.source.modules import WILDCARD, child_of, parent_of, top_of
+from packaging_tool.model.python.source.modules import (
+    WILDCARD,
+    child_of,
+    is_private_outsider,
+    parent_of,
+    top_of,
+)
 
-from .frame import REFUSED_IMPORT, Frame
+from .frame import Frame
 from .stdlib import ABSENT
 from .values import (
     UNKNOWN,
@@ -50,6 +57,7 @@ def resolve(frame: Frame, name: str, level: int = 0, package: str | None = None)
 
 def import_key(frame: Frame, key: str) -> Value:
     index, run = frame.program.index, frame.run
+    frame.meet(part for part in index.lineage(key) if part not in index.lineage(run.key))
     known = [ancestor for ancestor in index.lineage(key) if ancestor in index]
     if known:
         is_caught = run.survives(REFUSED_IMPORT)
@@ -76,7 +84,10 @@ def import_module(frame: Frame, name: Value, package: Value = None) -> Value:
         return UNKNOWN
     if key is not None:
         return import_key(frame, key)
-    top = text.partition(".")[0]
+    top, supposed = text.partition(".")[0], frame.run.supposed
+    frame.meet([top])
+    if supposed and supposed.error and frame.run.handled and is_private_outsider(top):
+        frame.throw("ImportError")  # a wrapper's second try, `import _foo`, is for a build folder
     if top in ABSENT:
         frame.fail("ImportError")
     elif top not in sys.stdlib_module_names:
@@ -135,6 +146,8 @@ def open_library(frame: Frame, name: Value, mode: Value = 0) -> Value:
             run.events.append(
                 OpenLibrary(location, False, flag_choice(0), frame.site, run.conditions, is_caught)
             )
+        if is_absent:
+            frame.meet(location_of(text_of(value)) for value in usual)
         if is_absent or all(text_of(value).endswith((".dylib", ".dll")) for value in usual):
             frame.fail("OSError")
         frame.may_fail("OSError")
@@ -155,6 +168,7 @@ def _open_one(frame: Frame, name: Value, mode: Value) -> bool:
     conditions, is_caught = run.conditions, run.survives("OSError")
     if len(files) > 1:
         conditions += (frame.uncertain(Reason.UNKNOWN_TARGET),)
+    frame.meet(files.values())
     for location in files.values():
         run.events.append(OpenLibrary(location, False, flags, frame.site, conditions, is_caught))
     if is_untold:

@@ -5,12 +5,19 @@ from __future__ import annotations
 import ast
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
-from packaging_tool.model.python.events import Conditions, Event, Gap, Reason, Uncertainty
+from packaging_tool.model.python.events import (
+    REFUSED_IMPORT,
+    Conditions,
+    Event,
+    Gap,
+    Reason,
+    Uncertainty,
+)
 from packaging_tool.model.python.source.inventory import Inventory
 from packaging_tool.model.python.source.modules import ModuleIndex
 from packaging_tool.model.python.source.syntax import Syntax
@@ -32,7 +39,6 @@ from .values import (
 )
 
 ANY_ERROR = "*"
-REFUSED_IMPORT = "<refused>"  # the loader's ImportError, which is no ModuleNotFoundError
 _BASES = {
     REFUSED_IMPORT: {"ImportError"},
     "ImportError": {"ModuleNotFoundError"},
@@ -116,18 +122,31 @@ class Modules(Protocol):
 
 
 @dataclass(eq=False)
+class Supposition:
+    """A run in which one import or load fails, and nothing else does that is not known to."""
+
+    target: str  # a module's key, or a library's location
+    error: str  # the class that it raises; empty to let it work, for comparison
+    also: Container[str] = ()  # the fallbacks that fail too
+    site: str = ""  # where the run has met the target
+    raises: dict[str, tuple[str, Conditions]] = field(default_factory=dict)  # uncaught, by site
+
+
+@dataclass(eq=False)
 class Run:
     """The import of one module, or one call of a function with any arguments."""
 
     program: Modules
     key: str
     subject: Function | None = None  # whose call, which may never happen, is being tried
+    supposed: Supposition | None = None
     events: list[Event] = field(default_factory=list)
     guards: list[Uncertainty] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)
     log: list[Write] = field(default_factory=list)  # what each write replaced
     handlers: list[set[str]] = field(default_factory=list)  # what enclosing `try`s catch
     forgiving: list[set[str]] = field(default_factory=list)  # and do not raise again
+    handled: list[str] = field(default_factory=list)  # the exceptions whose handlers are running
     risks: list[str] = field(default_factory=list)  # exceptions that may have been raised
     stack: list[Function] = field(default_factory=list)  # the functions being run
     on_yield: list[Callable[[Value], None]] = field(default_factory=list)
@@ -216,6 +235,27 @@ class Frame(ABC):
     def uncertain(self, reason: Reason = Reason.CONDITION) -> Uncertainty:
         return Uncertainty(reason, self.site)
 
+    def meet(self, targets: Iterable[str]) -> None:
+        """Raise if one of these modules or libraries is supposed to fail."""
+        supposed = self.run.supposed
+        if not supposed:
+            return
+        for target in targets:
+            if target == supposed.target or (supposed.site and target in supposed.also):
+                supposed.site, self.run.is_shallow = supposed.site or self.site, False
+                if supposed.error:
+                    self.throw(supposed.error)
+
+    def throw(self, kind: str) -> NoReturn:
+        self.note_raise(kind)
+        raise Jump(Leaving.RAISE, kind)
+
+    def note_raise(self, kind: str, doubt: Uncertainty | None = None) -> None:
+        run = self.run
+        if run.supposed and run.supposed.site and not run.is_caught(kind):
+            conditions = (*run.conditions, doubt) if doubt else run.conditions
+            run.supposed.raises.setdefault(self.site, (kind, conditions))
+
     def fail(self, kind: str) -> None:
         """Raise if the code expects it. If not, our picture is likelier wrong than the wheel."""
         if self.run.is_caught(kind):
@@ -225,6 +265,8 @@ class Frame(ABC):
     def may_fail(self, kind: str) -> None:
         """An exception that is about as likely as not."""
         run = self.run
+        if run.supposed:
+            return
         run.risks.append(kind)
         if run.is_caught(kind):
             doubt = self.uncertain()

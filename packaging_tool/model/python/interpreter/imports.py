@@ -53,6 +53,10 @@ def take(frame: Frame, module: Value, name: str) -> Value:
         submodule = _checked(frame, effects.import_key(frame, child))
         is_rebound = module.key != frame.scope.key and program.may_rebind(module.key, name)
         return Imported(module.key, name) if is_rebound else submodule
+    supposed = frame.run.supposed
+    is_supposed = supposed and (child == supposed.target or child in supposed.also)
+    if is_supposed and objects.has_attribute(frame, module, name) is not True:
+        frame.meet([child])
     if frame.run.is_caught("ImportError") and objects.has_attribute(frame, module, name) is False:
         frame.fail("ImportError")
     if program.is_of_interest(module.key):  # it may compute the name, and load as it does
@@ -66,7 +70,7 @@ def _checked(frame: Frame, module: Value) -> Value:
         return module
     if module.key in frame.program.index.lineage(frame.run.key):
         return module  # its import has begun already
-    if frame.run.is_shallow or not frame.run.is_caught("ImportError"):
+    if frame.run.is_shallow or frame.run.supposed or not frame.run.is_caught("ImportError"):
         frame.unknown()
         return module
     raised, risks = frame.program.failures(module.key)

@@ -11,6 +11,7 @@ from packaging_tool.model.python.events import (
     ANY_FLAGS,
     Event,
     Gap,
+    ImportModule,
     ImportUnknown,
     OpenUnknown,
     Reason,
@@ -21,13 +22,14 @@ from packaging_tool.model.python.source.inventory import (
     LOADER_WORDS,
     Inventory,
     may_choose_a_mode,
+    words_of,
 )
 from packaging_tool.model.python.source.modules import ModuleIndex, parent_of, top_of
 from packaging_tool.model.python.source.slicing import bearing_on
 from packaging_tool.model.python.source.syntax import Syntax, UnreadableError
 
 from . import calls, expressions, statements, stdlib
-from .frame import Frame, Jump, Leaving, OutOfStepsError, Run
+from .frame import Frame, Jump, Leaving, OutOfStepsError, Run, Supposition
 from .values import (
     UNKNOWN,
     Class,
@@ -173,8 +175,19 @@ class Program:
     def note_gap(self, gap: Gap) -> None:
         self.gaps.setdefault(gap.location, gap)
 
-    def _import(self, key: str, module: _Evaluated) -> None:
-        run = Run(self, key, events=module.events, risks=module.risks)
+    def suppose(self, key: str, supposed: Supposition) -> None:
+        """Import a module under a supposition, which records what comes of it."""
+        known = self._modules.get(key)
+        self._modules[key] = module = _Evaluated()
+        self._nesting += 1
+        self._import(key, module, supposed)
+        self._nesting -= 1
+        del self._modules[key]
+        if known:
+            self._modules[key] = known
+
+    def _import(self, key: str, module: _Evaluated, supposed: Supposition | None = None) -> None:
+        run = Run(self, key, supposed=supposed, events=module.events, risks=module.risks)
         try:
             syntax = self._syntax(key)
         except UnreadableError:
@@ -183,21 +196,39 @@ class Program:
         module.scope = Scope(key, names=self._dunders(key))
         frame = Interpreter(run, module.scope, syntax)
         bearing = self._worth_following(key, syntax)
+        if supposed:
+            bearing |= bearing_on(syntax, words_of(supposed.target.rpartition("/")[2]) - {"so"})
         run.is_exhausted = self.is_of_interest(key) and self.gives_up_on(key)
         for statement in syntax.tree.body:
             run.statement_start = run.steps
-            run.is_shallow = statement not in bearing
+            is_after_the_failure = supposed and supposed.site and not hasattr(statement, "name")
+            run.is_shallow = statement not in bearing and not is_after_the_failure
             try:
                 statements.execute(frame, [statement])
             except Jump as jump:
                 if jump.kind is Leaving.RAISE:
                     module.raises = module.raises or str(jump.value)
+                    if supposed and supposed.site:
+                        supposed.raises[f"statement {statement.lineno}"] = str(jump.value), ()
+                        break
             except GIVING_UP:
                 self.assume_the_worst(key, TOO_LONG)
                 run.is_exhausted |= run.steps > limits.PYTHON_STEPS
                 run.steps = 0
+        if supposed:
+            run.undo(0)
+            return
         self.spent[top_of(key)] += run.steps if self.is_of_interest(key) else 0
         self._weaken_foreign_writes(run, module.scope)
+        self._import_namesake(key, module)
+
+    def _import_namesake(self, key: str, module: _Evaluated) -> None:
+        """A package that changes `sys.modules` is taken to load a native module of its name."""
+        namesake = f"{key}/{key.rpartition('/')[2]}"
+        if self.index.is_extension_module(namesake) and b"sys.modules" in self.index.text(key):
+            imported = (event.key for event in module.events if isinstance(event, ImportModule))
+            if namesake not in imported:
+                module.events.append(ImportModule(namesake, self.index.sources[key], ()))
 
     def _worth_following(self, key: str, syntax: Syntax) -> set[ast.stmt]:
         """The statements whose calls are followed. Those of the others give unknown values."""
@@ -222,7 +253,7 @@ class Program:
             return f"is larger than the limit of {limits.SOURCE_BYTES >> 20} MiB, and was not read"
         if self.index.sources[key].endswith(".pyc"):
             return "is bytecode without its source, which is not read"
-        return "does not parse as any Python from 2.7 to 3.15"
+        return "does not parse as any Python 3, up to 3.15"
 
     def _dunders(self, key: str) -> Names:
         file = self.index.path(key)

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from packaging_tool.model.python.source.handlers import goes_on, is_an_exit, last_name
+
 from . import calls, expressions, objects, operators
 from .escaping import escape, iterate
 from .expressions import assign
 from .frame import ANY_ERROR, Frame, Jump, Leaving, Way, catches
-from .handlers import goes_on, last_name
 from .imports import import_from, import_whole
 from .values import (
     UNKNOWN,
@@ -20,6 +21,7 @@ from .values import (
     Class,
     Function,
     Generator,
+    Instance,
     Item,
     Items,
     Scope,
@@ -57,6 +59,8 @@ def _execute(frame: Frame, node: ast.stmt) -> None:
             objects.bind(frame, node.name, _decorated(frame, node, _class(frame, node)))
         case ast.Expr():
             evaluate(node.value)
+            if frame.run.supposed and is_an_exit(node):
+                frame.throw("SystemExit")
         case ast.Assign():
             value = evaluate(node.value)
             for target in node.targets:
@@ -78,6 +82,9 @@ def _execute(frame: Frame, node: ast.stmt) -> None:
             _while(frame, node)
         case ast.Try() | ast.TryStar():
             handlers = [(_exception_names(handler.type), handler.body) for handler in node.handlers]
+            if frame.run.supposed:  # so that an error which is saved for later is seen to be one
+                for name in filter(None, (handler.name for handler in node.handlers)):
+                    objects.bind(frame, name, Instance(is_open=True))
             body = partial(_try, frame, partial(execute, frame, node.body), handlers, node.orelse)
             frame.finish(body, partial(execute, frame, node.finalbody))
         case ast.With() | ast.AsyncWith():
@@ -104,8 +111,8 @@ def _execute(frame: Frame, node: ast.stmt) -> None:
             raise Jump(Leaving.CONTINUE)
         case ast.Raise():
             expressions.not_modelled(frame, node)
-            kind = last_name(node.exc)
-            raise Jump(Leaving.RAISE, kind or ANY_ERROR)
+            again = frame.run.handled[-1] if frame.run.handled else ANY_ERROR
+            frame.throw(last_name(node.exc) or again)
         case ast.Pass():
             pass
         case _:
@@ -222,9 +229,7 @@ def _try(
     run, caught = frame.run, {name for names, _ in handlers for name in names}
     first_exit, first_risk, jump = len(run.exits), len(run.risks), None
     run.handlers.append(caught)
-    run.forgiving.append(
-        {name for names, code in handlers if goes_on(frame, code) for name in names}
-    )
+    run.forgiving.append({name for names, code in handlers if goes_on(code) for name in names})
     try:
         body()
     except Jump as leaving:
@@ -232,8 +237,7 @@ def _try(
     finally:
         run.handlers.pop()
         run.forgiving.pop()
-    if caught:
-        frame.absorb(first_exit, Leaving.RAISE, caught)
+    early = frame.absorb(first_exit, Leaving.RAISE, caught) if caught else []
     raised = str(jump.value) if jump and jump.kind is Leaving.RAISE else ""
     risks = {*run.risks[first_risk:], raised} - {""}
     run.risks[first_risk:] = [kind for kind in risks if not catches(caught, kind)]
@@ -251,8 +255,18 @@ def _try(
         for names, code in handlers
         if code is not sure and (is_open or any(catches(names, kind) for kind in risks))
     ]
+    if run.supposed and not early:
+        possible = []
+
+    def handle(code: Sequence[ast.stmt]) -> Value:
+        run.handled.append(raised)
+        try:
+            return execute(frame, code)
+        finally:
+            run.handled.pop()
+
     ways = [Way(partial(execute, frame, code), frame.uncertain()) for code in possible]
-    usual = go_on if sure is None else partial(execute, frame, sure)
+    usual = go_on if sure is None else partial(handle, sure)
     is_likely = any(catches(caught, kind) for kind in risks - {ANY_ERROR, raised})
     frame.fork([Way(usual, frame.uncertain() if ways and is_likely else None), *ways])
     for exit in run.exits[first_exit:]:

@@ -1,6 +1,6 @@
-"""Rewrite the source of older and newer Pythons, line for line, into what `ast` can parse.
+"""Rewrite the source of newer Pythons, line for line, into what this Python's `ast` can parse.
 
-tree-sitter's grammar covers Python 2.7 onwards. What it cannot place is left, and fails to parse.
+What tree-sitter's grammar cannot place is left, and fails to parse.
 """
 
 import re
@@ -13,20 +13,13 @@ _LANGUAGE = tree_sitter.Language(tree_sitter_python.language())
 _LAZY_IMPORT = re.compile(r"^([ \t]*)lazy[ \t]+(?=import |from )", re.MULTILINE)
 _UNPACKED_DICTS = re.compile(r"\{\s*?\*\*(?=[\w.()\[\]]+\s+for\b)")
 _OPAQUE = b"__opaque__"  # a name that is never defined, so that its value is unknown
-_REPLACED = {b"<>": b"!=", b"async": b"async_", b"await": b"await_"}
 
 
 def translated(text: str) -> str:
     text = _UNPACKED_DICTS.sub("{__opaque__: ", _LAZY_IMPORT.sub(r"\1", text))
-    source = b"\n".join(map(_with_spaces, text.encode().split(b"\n")))
+    source = text.encode()
     root = tree_sitter.Parser(_LANGUAGE).parse(source).root_node
     return (source[: root.start_byte] + _rewritten(root, source)).decode()
-
-
-def _with_spaces(line: bytes) -> bytes:
-    """Python 2 let tabs and spaces mix."""
-    code = line.lstrip(b" \t")
-    return line[: len(line) - len(code)].expandtabs() + code
 
 
 def _rewritten(node: tree_sitter.Node, source: bytes) -> bytes:
@@ -53,27 +46,16 @@ def _replacement(node: tree_sitter.Node, old: bytes, source: bytes) -> bytes | N
             return b"pass"
         case "type_parameter" if parent in ("function_definition", "class_definition"):
             return b""
-        case "print_statement":
-            return call(b"print", node.children_by_field_name("argument"))
-        case "exec_statement":
-            return call(b"exec", node.named_children)
-        case "expression_list" if parent == "raise_statement":
-            return call(_rewritten(node.named_children[0], source), node.named_children[1:])
         case "except_clause" if len(kinds := node.children_by_field_name("value")) > 1:
             rest = source[kinds[-1].end_byte : node.children[-1].start_byte]
             return call(b"except ", kinds) + rest + _rewritten(node.children[-1], source)
         case "list_splat" if parent.endswith(("comprehension", "generator_expression")):
             return call(_OPAQUE, node.named_children)
-        case "tuple_pattern" if parent in ("parameters", "lambda_parameters"):
-            return b"_%d" % node.start_byte
-        case "integer":
-            return re.sub(rb"^0(?=\d*[1-9])", b"0o", old.rstrip(b"lL"))
         case "concatenated_string":
             return b"(" + b" + ".join(call(b"", [child]) for child in _strings(node)) + b")"
         case "string":
             return _string(node, old, source)
-        case "identifier" | "<>":
-            return _REPLACED.get(old, old)
+
     return None
 
 
@@ -82,11 +64,9 @@ def _strings(node: tree_sitter.Node) -> list[tree_sitter.Node]:
 
 
 def _string(node: tree_sitter.Node, old: bytes, source: bytes) -> bytes:
-    if old.startswith(b"`"):
-        return _OPAQUE
     opening = source[node.start_byte : node.children[0].end_byte].lower()
     if b"f" not in opening and b"t" not in opening:
-        return old[1:] if opening.startswith(b"ur") else old
+        return old
     parts = []
     for child in node.children[1:-1]:
         if expression := child.child_by_field_name("expression"):

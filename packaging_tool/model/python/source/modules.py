@@ -8,15 +8,16 @@ import functools
 import os
 import posixpath
 import re
+import sys
 from collections.abc import Iterable, Iterator
 
+from packaging_tool.base.file_names import module_file
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import SITE, Binary, Source, location_of
 
 # Stands for any part of a path that cannot be worked out.
 WILDCARD = "\ufff0"
 _PTH_CODE = (b"import ", b"import\t")
-_EXTENSION = re.compile(r"(.*/)?([^./]+)(?:\.(?:cpython-|abi3|pypy|graalpy)[^./]*)?\.so")
 
 
 def parent_of(key: str) -> str:
@@ -29,6 +30,11 @@ def top_of(key: str) -> str:
 
 def child_of(key: str, name: str) -> str:
     return f"{key}/{name}" if key else name
+
+
+def is_private_outsider(name: str) -> bool:
+    """Whether a top-level name is like `_foo`, as native modules are, and not Python's own."""
+    return name.startswith("_") and not name.endswith("__") and name not in sys.stdlib_module_names
 
 
 def source_key(location: str) -> str:
@@ -46,9 +52,12 @@ class ModuleIndex:
         self.sources: dict[str, str] = {}
         for location in sorted(environment.sources, key=_precedence):
             self.sources[source_key(location)] = location
-        for location in sorted(self.natives, key=_precedence):
-            if match := _EXTENSION.fullmatch(location):
-                key = ((match[1] or "") + match[2]).removesuffix("/__init__")
+        files = environment.files
+        for location in sorted(
+            files, key=lambda at: (bool(files[at].elf.contents), _precedence(at))
+        ):
+            if module := module_file(location):
+                key = module.key
                 if "/__init__." in location or "/__init__." not in self.sources.get(key, ""):
                     self.extensions[key] = location
         self.native_folders = _folders(self.natives)

@@ -1,4 +1,4 @@
-"""Parse a module of any Python from 2.7 on."""
+"""Parse a module of any Python 3."""
 
 import ast
 import importlib.util

@@ -9,7 +9,7 @@ from .log import Recorded
 from .scripts import Script
 
 
-class Process(NamedTuple):
+class Program(NamedTuple):
     """One recorded program, with its files."""
 
     log: Recorded
