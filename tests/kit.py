@@ -132,6 +132,10 @@ def make_symbolic(path):
 def digest(data):
     return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
+def _tag_for(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return "py3-none-any" if all(path.suffix == ".py" for path in files) else TAG
+
 
 class Site:
     """A folder laid out like site-packages."""
@@ -208,7 +212,8 @@ class Site:
         return pack(self.root.parent / "dist" / f"{package}-{version}-{tag}.whl", files)
 
     def wheels(self):
-        return [self.wheel(path.name) for path in sorted(self.root.iterdir()) if path.is_dir()]
+        folders = [path for path in sorted(self.root.iterdir()) if path.is_dir()]
+        return [self.wheel(path.name, tag=_tag_for(path)) for path in folders]
 
     def install(self, *wheels):
         for wheel in wheels:

@@ -42,7 +42,7 @@ def possible_lender(load: FailedLoad) -> Doubt | None:
 
 
 def _leads_to_a_dependency(load: FailedLoad, lenders: list[str]) -> bool:
-    file, loaded, python = load.failure.file, load.refused.loaded, load.scenario.python
+    file, loaded = load.failure.file, load.refused.loaded
     if any(_may_search_elsewhere(load, user) for user in (file, loaded.root)):
         return True
     if was_bundled(load) and all(without_hashes(name) != name for name in loaded.needs.missing):
@@ -51,7 +51,7 @@ def _leads_to_a_dependency(load: FailedLoad, lenders: list[str]) -> bool:
     family = file.distribution.partition("-")[0]
     if any(name.partition("-")[0] == family for name in lenders):
         return True
-    return not python or bool(python.lenders or python.unsure_load)
+    return load.refused.follows_an_outsider or not load.scenario.python
 
 
 def _may_search_elsewhere(load: FailedLoad, user: Binary) -> bool:

@@ -194,7 +194,8 @@ def _record(context: Context, location: str) -> str:
     file = context.scenarios.environment.files.get(location)
     if file and package not in index.top_level:  # as in `pkg.libs`, which is no package
         modules = context.knowledge.importers(context.scenarios.plan).modules
-        own = [key for key in modules.get(file.distribution, ()) if key in index.top_level]
+        keys = modules.get("" if file.is_unowned else file.distribution, ())
+        own = [key for key in keys if key in index.top_level]
         package = min(own, key=lambda key: (key.startswith("_"), key), default=package)
     module = index.name(package)
     if not all(map(str.isidentifier, module.split("."))):

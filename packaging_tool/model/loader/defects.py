@@ -74,10 +74,10 @@ def _of_the_header(elf: ElfFile, is_start: bool) -> Iterator[Objection]:
 
 def _of_the_layout(elf: ElfFile, system: System, musl: bool) -> Iterator[Objection]:
     image, start = elf.mapped.image, elf.mapped.dynamic["DT_INIT"]
-    if start and not image.offset(start):
-        yield Objection(Fault.DAMAGED, "its DT_INIT lies outside the file")
     if _is_misaligned(image, PAGE):
         yield Objection(Fault.MISALIGNED, "ELF load command address/offset not page-aligned")
+    if start and not image.offset(start):
+        yield Objection(Fault.DAMAGED, "its DT_INIT lies outside the file")
     if _code_is_mapped_over(image, PAGE):
         yield Objection(Fault.SMALL_PAGES, "its code shares a page with a later segment")
     checks_alignment = not musl and system.may_be_before(_FIRST_IGNORING_ALIGNMENT)

@@ -47,7 +47,11 @@ def with_its_doubt(refused: Refused, scenario: Scenario, environment: Environmen
     else:
         return refused
     doubt = Doubt(condition) if condition else None
-    return refused._replace(failure=failure._replace(others=holders, only_if=doubt))
+    python = scenario.python
+    return refused._replace(
+        failure=failure._replace(others=holders, only_if=doubt),
+        follows_an_outsider=bool(python and (python.lenders or python.unsure_load)),
+    )
 
 
 def ends_the_load(refused: Refused, knows_the_order: bool) -> bool:

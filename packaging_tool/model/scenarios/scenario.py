@@ -58,6 +58,7 @@ class Refused(NamedTuple):
     site: str = ""  # the line of Python that asked for it
     is_caught: bool = False  # at first sight
     is_import: bool = False
+    follows_an_outsider: bool = False  # whose import or load may have brought a library
 
 
 class Rank(NamedTuple):
