@@ -132,6 +132,7 @@ def make_symbolic(path):
 def digest(data):
     return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
+
 def _tag_for(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return "py3-none-any" if all(path.suffix == ".py" for path in files) else TAG

@@ -19,7 +19,7 @@ _ADVICE = {
     "script, an object or its debug information",
     Fault.OTHER_MACHINE: "build it for the machine that the wheel's tag names",
     Fault.NOT_FOR_DLOPEN: "link it as an ordinary library for Linux, with `-shared` and without "
-    "`-z nodlopen`",
+    "`-z nodlopen` or `-z rodynamic`",
     Fault.MISALIGNED: "strip it before `patchelf` or `auditwheel repair` changes it",
     Fault.SMALL_PAGES: "link it with `-Wl,-z,max-page-size=65536`, and without `-n` or `-N`",
     Fault.RELOCATIONS: "link it without `--pack-dyn-relocs`, `-z pack-relative-relocs` and "

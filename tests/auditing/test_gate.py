@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.kit import check, check_json, pack
+from tests.samples import UNDEFINED, one_soname_twice
 
 IGNORE = '[[tool.packaging-tool.ignore]]\nrule = "mixed-copies"\nreason = "known"\n'
 
@@ -108,3 +109,21 @@ def test_a_bad_baseline_is_refused(mixing_wheels, text):
     configure(text, "known.json")
     result = check(*mixing_wheels, "--baseline", "known.json")
     assert (result.returncode, "known.json" in result.stderr) == (2, True)
+
+
+def test_a_baseline_does_not_hide_a_second_undefined_symbol(site):
+    site.module("p/_m.so", UNDEFINED)
+    site.importing("p")
+    assert check(site.wheel("p"), "--write-baseline", "known.json").returncode == 0
+    site.module("p/_m.so", UNDEFINED + "int lost(); int more() { return lost(); }")
+    (finding,) = check_json(site.wheel("p"), "--baseline", "known.json")["findings"]
+    assert (finding["severity"], finding["names"]) == ("error", ["_Z4lostv"])
+
+
+def test_a_file_that_only_suffers_is_no_part_of_a_known_problem(site):
+    one_soname_twice(site, "p")
+    assert check(*site.wheels(), "--write-baseline", "known.json").returncode == 0
+    source = 'extern "C" int new_call(); int use() { return new_call(); }'
+    site.module("p_new/_more.so", source, needs=["p_new/libp.so.1"])
+    assert site.python("import p_old, p_new._more").returncode
+    assert check(*site.wheels(), "--baseline", "known.json").returncode == 0

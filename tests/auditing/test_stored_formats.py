@@ -1,4 +1,4 @@
-"""The files in `data/` are as commit e1dc00e wrote them. They must open in every release."""
+"""The files in `data/` are as each format's first release wrote them. They must always open."""
 
 import json
 import shutil
@@ -23,10 +23,11 @@ def wheels(new_site):
     return clashing_wheels(new_site())
 
 
-def test_the_first_baseline_still_suppresses_its_findings(wheels):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_baseline_still_suppresses_its_findings(wheels, version):
     rules = {one["rule"] for one in check_json(*wheels)["findings"] if one["severity"] == "error"}
     assert rules == {"registered-twice", "mixed-copies", "soname-clash"}
-    report = check_json(*wheels, "--baseline", DATA / "baseline-1.json")
+    report = check_json(*wheels, "--baseline", DATA / f"baseline-{version}.json")
     assert [one for one in report["findings"] if one["severity"] != "note"] == []
 
 

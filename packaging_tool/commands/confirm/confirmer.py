@@ -42,7 +42,7 @@ class Confirmer:
 
     def _try(self, problem: Problem, scenario: Scenario, environment: Environment) -> Observation:
         loaded = [file for file in problem.files if scenario.has([file])]
-        expected = [] if problem.stop else loaded
+        expected = [] if problem.stop or problem.failure else loaded
         status, lines = outcome = self._trials.outcome(environment, scenario.actions, expected)
         if message := _predicted_message(problem, outcome):
             died = f"{signal.Signals(-status).name}: " if status < 0 else ""
@@ -53,6 +53,8 @@ class Confirmer:
             return _not_runnable(lines[-1] if lines else f"exit {status}")
         if status:
             return _not_reproduced(Seen.NOTHING, f"exit {status}")
+        if problem.failure and not problem.stop:
+            return _not_reproduced(Seen.NOTHING, "this machine has the library; others may not")
         if not problem.stop:
             detail = "the load succeeds; mixed builds may still fail when they are used"
             return _not_reproduced(Seen.NOTHING, detail)
@@ -86,7 +88,7 @@ def _predicted_message(problem: Problem, outcome: Outcome) -> str:
     if failure and failure.refusal is Refusal.UNLOADABLE:
         wanted = [failure.file.file_name]
     for line in outcome.lines:
-        is_the_loaders = problem.stop or any(text in line for text in _LOADER_ERRORS)
+        is_the_loaders = problem.stop or failure or any(text in line for text in _LOADER_ERRORS)
         is_meant = outcome.status != PYTHON_ERROR or is_the_loaders
         if is_meant and any(name in line for name in wanted):
             return line

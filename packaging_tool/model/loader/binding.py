@@ -55,24 +55,37 @@ class Binder:
     def bind(self, file: Binary, scope: Sequence[Binary]) -> Bindings:
         with span("bind", file=file.name):
             if len(scope) > _SHORT_SCOPE:
-                scope = list(filter(self._likely_providers(file, scope).__contains__, scope))
+                scope = self._worth_asking(file, scope)
             relevant = (other for other in scope if other is file or self.offered(file, other))
             return self._bound(file, tuple(dict.fromkeys(relevant)))
 
-    def _likely_providers(self, file: Binary, scope: Sequence[Binary]) -> set[Binary]:
+    def _worth_asking(self, file: Binary, scope: Sequence[Binary]) -> Sequence[Binary]:
         """Found by name, so that a thousand global modules do not each ask all the others."""
-        for other in set(scope) - self._indexed:
-            self._indexed.add(other)
-            if not other.symbols.exports.is_read or other.symbols.stubs:
-                self._always_asked.add(other)
-            else:
-                for name in other.symbols.exports:
-                    self._exporters.setdefault(name, []).append(other)
+        self._index(scope)
         symbols = file.symbols
         if not symbols.interposable.is_read:
-            return self._indexed
-        exporters = (self._exporters.get(n, ()) for n in (*symbols.imports, *symbols.interposable))
-        return self._always_asked.union([file], *exporters)
+            return scope
+        wanted = common({*symbols.imports, *symbols.interposable}, self._exporters)
+        exporters = set[Binary]().union(*map(self._exporters.__getitem__, wanted))
+        asked = self._always_asked | {file}
+        for other in filter(exporters.__contains__, scope):
+            if not wanted:
+                break
+            asked.add(other)
+            if other is file:
+                wanted &= {*symbols.imports, *symbols.copied}
+            else:
+                wanted -= self.offered(file, other)
+        return list(filter(asked.__contains__, scope))
+
+    def _index(self, files: Sequence[Binary]) -> None:
+        for file in set(files) - self._indexed:
+            self._indexed.add(file)
+            if not file.symbols.exports.is_read or file.symbols.stubs:
+                self._always_asked.add(file)
+            else:
+                for name in file.symbols.exports:
+                    self._exporters.setdefault(name, []).append(file)
 
     def offered(self, file: Binary, provider: Binary) -> frozenset[str]:
         """The references of `file` that `provider` would satisfy."""

@@ -17,6 +17,8 @@ _OS_ABIS = {0: 0, 3: 3}  # with the highest ABI version of each
 _FIRST_IGNORING_ALIGNMENT = (2, 35)
 _FIRST_GLIBC_WITH_RELR, _FIRST_MUSL_WITH_RELR = (2, 36), (1, 2, 4)
 _FIRST_CHECKING_THE_CPU = (2, 33)
+_FIRST_WITH_READ_ONLY_DYNAMIC = (2, 35)
+_ALWAYS_READ_ONLY_DYNAMIC = ("EM_MIPS", "EM_RISCV")
 _RELR_VERSION = "GLIBC_ABI_DT_RELR"
 _ANDROID_TABLES = ("DT_ANDROID_REL", "DT_ANDROID_RELA", "DT_ANDROID_RELR")
 _RELA_BYTES = 24
@@ -47,6 +49,7 @@ def objection_to(elf: ElfFile, system: System, musl: bool, is_start: bool) -> Ob
     checks = [_of_the_layout(elf, system, musl), _of_the_relocations(elf, system, musl)]
     if not musl:  # which reads next to nothing of the header
         checks += [_of_the_header(elf, is_start), _of_the_cpu(elf, system)]
+        checks.append(_of_the_dynamic_section(elf.mapped.image, system))
     found = itertools.chain(*checks)
     return min(found, key=lambda each: (bool(each.doubt), bool(each.where)), default=None)
 
@@ -91,6 +94,16 @@ def _of_the_layout(elf: ElfFile, system: System, musl: bool) -> Iterator[Objecti
             condition = "the kernel has pages of 64 KiB, as that of many a server has"
             doubt = Doubt(condition, is_remote=system.is_known)
             yield Objection(Fault.SMALL_PAGES, "it is laid out for smaller pages", doubt=doubt)
+
+
+def _of_the_dynamic_section(image: Image, system: System) -> Iterator[Objection]:
+    dynamic = image.segment("PT_DYNAMIC")
+    if not dynamic or image.header.machine in _ALWAYS_READ_ONLY_DYNAMIC:
+        return
+    is_writable = any(part.writable and part.holds(dynamic.address) for part in image.loaded)
+    if not is_writable and system.may_be_before(_FIRST_WITH_READ_ONLY_DYNAMIC):
+        message = "the loader crashes as it writes to the read-only dynamic section"
+        yield Objection(Fault.NOT_FOR_DLOPEN, message, "before glibc 2.35")
 
 
 def _is_misaligned(image: Image, page: int) -> bool:

@@ -47,6 +47,7 @@ class Absent:
             elif not index.sources[key].endswith(".pyc"):
                 for mention in self._importers.mentions.of(key):
                     found.update(self._missing_for(key, mention))
+                found.update(self._missing_by_a_string(key))
                 if key not in self.natives and self._must_be_compiled(key):
                     found.add(key)
         found.update(key for key in self.natives if self._is_misnamed(key, distribution))
@@ -83,6 +84,13 @@ class Absent:
         else:
             children = self._importers.mentions.submodules(importer, mention)
             yield from itertools.filterfalse(self.is_provided, children)
+
+    def _missing_by_a_string(self, importer: str) -> Iterator[str]:
+        """What the module may ask `importlib` for, in its own package."""
+        if b"import_module(" in self._index.text(importer):
+            for key, _ in self._importers.mentions.quoted_in(importer):
+                if top_of(key) == top_of(importer) and (missing := self._missing_part(key)):
+                    yield missing
 
     def _find_missing_part(self, key: str) -> str:
         """The first module on the way to `key` that is not there. Any module may create its own."""

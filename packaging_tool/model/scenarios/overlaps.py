@@ -15,6 +15,8 @@ from .view import Scenarios
 
 _WORTH_INDEXING = 20_000  # exports; a file with more is quicker to ask than to index
 
+_Alike = tuple[Binary, ...]
+
 
 class Overlaps:
     """The exports of the files that some scenario makes global, grouped by who has them."""
@@ -25,6 +27,7 @@ class Overlaps:
         self._groups: list[list[Binary]] = [[]]
         self._group_of: dict[str, int] = {}
         self._equivalents = functools.cache(self._find_equivalents)
+        self._exposing_any = functools.cache(self._find_exposing_any)
         self._unpaired: dict[object, dict[Binary, None]] = {}
         self._is_inert = functools.cache(_is_inert)
         for file in scenarios.exposed:
@@ -54,6 +57,8 @@ class Overlaps:
         pair, so that a finding names them all.
         """
         for others, names in self._overlapping(file):
+            if all(scenario.has([file]) for scenario in self._exposing_any(others)):
+                continue  # none of them is ever global before the file is loaded
             kind = (
                 others[0],
                 file.distribution,
@@ -88,7 +93,7 @@ class Overlaps:
             return None
         return self._best_exposing(other, file)
 
-    def _overlapping(self, file: Binary) -> Iterator[tuple[list[Binary], Collection[str]]]:
+    def _overlapping(self, file: Binary) -> Iterator[tuple[_Alike, Collection[str]]]:
         """Equivalent global files, with those of their names that the file refers to."""
         by_group: dict[int, list[str]] = {}
         for references in (file.symbols.imports, file.symbols.interposable):
@@ -99,15 +104,18 @@ class Overlaps:
                 yield from ((others, names) for others in self._equivalents(group, tuple(names)))
         for other in self._large:
             if other is not file:
-                yield [other], self._scenarios.binder.offered(file, other)
+                yield (other,), self._scenarios.binder.offered(file, other)
 
-    def _find_equivalents(self, group: int, names: tuple[str, ...]) -> list[list[Binary]]:
+    def _find_equivalents(self, group: int, names: tuple[str, ...]) -> list[_Alike]:
         classes: dict[object, list[Binary]] = {}
         for file in self._groups[group]:
             ways = frozenset((way.program, way.certainty) for way in self._scenarios.exposing(file))
             key = file.distribution, file.role, ways, _signature(file, names)
             classes.setdefault(key, []).append(file)
-        return list(classes.values())
+        return list(map(tuple, classes.values()))
+
+    def _find_exposing_any(self, files: _Alike) -> set[Scenario]:
+        return {scenario for file in files for scenario in self._scenarios.exposing(file)}
 
     def _best_exposing(self, interposer: Binary, file: Binary) -> list[Scenario]:
         """For each program, the best scenario that makes `interposer` global without `file`."""

@@ -155,7 +155,8 @@ class Scenario:
         root, is_global = process.objects[file].root, file in process.global_scope
         if root is self.program:
             return Loading(None, root)
-        for opened, (setting, site) in self.openings:
+        since_its_load = itertools.dropwhile(lambda pair: pair[0] is not root, self.openings)
+        for opened, (setting, site) in since_its_load:
             if opened not in process.objects or bool(setting.mode & Mode.GLOBAL) != is_global:
                 continue
             if opened is root or (is_global and file in process.dependencies(opened)):

@@ -258,6 +258,9 @@ class Frame(ABC):
 
     def fail(self, kind: str) -> None:
         """Raise if the code expects it. If not, our picture is likelier wrong than the wheel."""
+        supposed = self.run.supposed
+        if supposed and not supposed.error and supposed.site == self.site:
+            return  # this line is supposed to work
         if self.run.is_caught(kind):
             raise Jump(Leaving.RAISE, kind)
         self.run.risks.append(kind)

@@ -1,0 +1,126 @@
+"""Each verdict is compared with the real import."""
+
+import sys
+import sysconfig
+
+import pytest
+
+from packaging_tool import PackagingToolError, audit
+from tests.kit import MANYLINUX, Site, only, pack, verdicts
+from tests.samples import UNDEFINED
+
+SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+MISSING = {("missing-module", "error")}
+
+
+def both_forms(site, tmp_path):
+    """The wheel, and the folder that it is installed into."""
+    paths = (path for path in site.root.rglob("*") if path.is_file())
+    files = {str(path.relative_to(site.root)): path.read_bytes() for path in paths}
+    wheel = pack(tmp_path / f"p-1-{MANYLINUX}.whl", files)
+    return wheel, Site(tmp_path / "installed").install(wheel).root
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from . import _m",
+        "from ._m import *",
+        "import p._m",
+        "import importlib\nimportlib.import_module('._m', __name__)",
+        "try:\n    from . import _m\nexcept ImportError:\n    import _m",
+        "try:\n    from . import _m\nexcept ImportError as error:\n    raise OSError from error",
+    ],
+)
+def test_a_module_that_was_left_out(site, tmp_path, code):
+    site.module("p/_other.so")
+    site.package("p", code)
+    assert site.python("import p").returncode
+    for form in both_forms(site, tmp_path):
+        assert verdicts(audit([form])) == MISSING
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "try:\n    from . import _m\nexcept ImportError:\n    _m = None",
+        "import sys\nif sys.platform == 'win32':\n    from . import _m",
+        "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from . import _m",
+        "def later():\n    from . import _m",
+        "import sys\nsys.modules[__name__ + '._m'] = sys\nimport p._m",
+        "_m = 1\nfrom . import _m",
+    ],
+)
+def test_a_module_that_is_not_needed(site, tmp_path, code):
+    site.module("p/_other.so")
+    site.package("p", code)
+    assert site.python("import p").returncode == 0
+    for form in both_forms(site, tmp_path):
+        assert not verdicts(audit([form]))
+
+
+def test_a_module_in_the_wrong_folder_is_named(site, tmp_path):
+    site.module(f"lib/_m{SUFFIX}")
+    site.importing("p")
+    assert site.python("import p").returncode
+    finding = only(audit([both_forms(site, tmp_path)[0]]), "missing-module")
+    assert finding.files == (f"lib/_m{SUFFIX}",)
+    assert "install(TARGETS _m DESTINATION p)" in finding.fix
+
+
+def test_a_public_module_counts_though_the_package_imports(site):
+    site.module("p/_other.so")
+    site.package("p")
+    site.write("p/Image.py", "from . import _imaging")
+    assert (site.python("import p").returncode, site.python("import p.Image").returncode) == (0, 1)
+    assert verdicts(audit(site.wheels())) == MISSING
+
+
+def test_a_platform_wheel_without_native_code(site):
+    site.package("p")
+    assert verdicts(audit([site.wheel("p")])) == {("missing-module", "warning")}
+    assert not verdicts(audit([site.wheel("p", tag="py3-none-any")]))
+
+
+@pytest.mark.parametrize(
+    ("rest", "severities"),
+    [
+        ("    saved = error\nif saved:\n    raise saved", {"error"}),
+        ("    fail()", {"error"}),
+        ("    from . import _fallback", {"error"}),
+        ("    if id(0):\n        raise", {"warning"}),
+        ("    saved = error", set()),
+    ],
+)
+def test_a_failure_is_caught_only_if_the_import_goes_on(site, rest, severities):
+    site.module("p/_m.so", UNDEFINED)
+    site.write("p/_fallback.py", "from . import _m")
+    start = "saved = None\ndef fail():\n    raise OSError\ntry:\n    from . import _m\n"
+    site.package("p", f"{start}except ImportError as error:\n{rest}")
+    assert bool(site.python("import p").returncode) == bool(severities)
+    assert {severity for _, severity in verdicts(audit(site.wheels()))} == severities
+
+
+def test_installed_files_are_judged_for_the_environments_python(tmp_path):
+    python = f"python3.{sys.version_info.minor}"
+    site = Site(tmp_path / f"venv/lib/{python}/site-packages")
+    built = Site(tmp_path / "built")
+    built.module("p/_m.cpython-39-x86_64-linux-gnu.so")
+    built.importing("p")
+    site.install(built.wheel("p", tag="cp39-cp39-linux_x86_64"))
+    assert site.python("import p").returncode
+    assert verdicts(audit([tmp_path / "venv"])) == MISSING
+
+
+def test_a_bundled_library_can_come_from_no_system(site):
+    site.library("../outside/libdep-1a2b3c4d.so.1")
+    site.module("p/_m.so", "", *site.unreachable("../outside/libdep-1a2b3c4d.so.1"))
+    site.importing("p")
+    assert site.python("import p").returncode
+    assert verdicts(audit([site.wheel("p", tag=MANYLINUX)])) == {("missing-dependency", "error")}
+
+
+def test_a_folder_with_nothing_to_judge_is_refused(site):
+    site.write("uv.lock", "version = 1")
+    with pytest.raises(PackagingToolError, match="use `-r "):
+        audit([site.root])
