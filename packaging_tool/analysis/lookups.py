@@ -11,7 +11,6 @@ from packaging_tool.model.python.plan import Plan
 from packaging_tool.model.python.source.inventory import calls_the_loader
 
 _ATTRIBUTE_OR_STRING = re.compile(r"[.'\"]([A-Za-z_]\w*)", re.ASCII)
-_C_NAME = re.compile(rb"\b(\w++)\0")
 
 
 def looked_up_by_name(plan: Plan, file: Binary, mentioned: set[str]) -> set[str]:
@@ -22,16 +21,6 @@ def looked_up_by_name(plan: Plan, file: Binary, mentioned: set[str]) -> set[str]
     names.update(filter(may_be_its_api, common(mentioned, exports)))
     functions = {name for name in names if not file.symbols.definition(name).is_data}
     return functions.difference(file.entry_points)
-
-
-def spelled_in_native_code(file: Binary, names: set[str]) -> set[str]:
-    """Those of the file's exports that are a string in a file of its input that calls `dlsym`."""
-    found: set[str] = set()
-    for user in file.source.binaries:
-        if names - found and user.elf.contents and "dlsym" in user.symbols.imports:
-            for _, chunk in user.elf.contents.constants():
-                found |= names.intersection(map(bytes.decode, _C_NAME.findall(chunk)))
-    return found
 
 
 def may_be_its_api(name: str) -> bool:

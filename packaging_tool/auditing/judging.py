@@ -29,7 +29,7 @@ def simulators(environments: Sequence[Environment]) -> list[Simulator]:
     """One for each installation, and each way in which its Pythons use the loader."""
     found = []
     for environment in environments:
-        binder = Binder(environment.uses_musl)
+        binder = Binder(environment)
         with span("plan"):
             found += [Simulator(environment, plan, binder) for plan in plans(environment)]
     return found

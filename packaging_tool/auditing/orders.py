@@ -40,8 +40,10 @@ def predicted_order(problem: Problem) -> Sequence[Step]:
     return first_that_works(problem.steps, functools.partial(works, simulator, knowledge))
 
 
-def works(simulator: Simulator, knowledge: Knowledge, order: Sequence[Step]) -> bool:
-    """Whether the order, and then all the other inputs, load without an error in its packages."""
+def works(
+    simulator: Simulator, knowledge: Knowledge, order: Sequence[Step], is_all: bool = False
+) -> bool:
+    """Whether the order has no error in its packages. Unless it `is_all`, the rest follow it."""
     stated = [simulator.resolve(step) or [] for step in order]
     actions = [action for some in stated for action in some]
     packages = frozenset(
@@ -52,7 +54,7 @@ def works(simulator: Simulator, knowledge: Knowledge, order: Sequence[Step]) -> 
     def is_clean(simulator: Simulator, actions: list[Action]) -> bool:
         if _has_an_error(simulator, knowledge, actions, packages):
             return False
-        others = _all_of(simulator, other_packages)
+        others = [] if is_all else _all_of(simulator, other_packages)
         return not others or not _has_an_error(simulator, knowledge, actions + others, packages)
 
     # To assume that an import loads all of its package saves parsing it, if that works too.

@@ -18,6 +18,7 @@ from packaging_tool.base.atomic import write_text
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.scratch import private_folder
+from packaging_tool.inputs.packages.requirements_files import with_included
 
 from . import options, output
 
@@ -107,7 +108,8 @@ def run(arguments: argparse.Namespace) -> int:
     files = [(settings.format, arguments.output)] if arguments.output else []
     files += arguments.also or []
     inputs = [*arguments.paths, *settings.neighbours, *build_folders, arguments.program]
-    inputs += [arguments.config or "pyproject.toml", *arguments.requirements, *arguments.against]
+    inputs += [arguments.config or "pyproject.toml", *arguments.against]
+    inputs += with_included(arguments.requirements)
     reports = [arguments.trace, *(path for _, path in files)]
     output.refuse_overwriting(inputs, [*reports, arguments.write_baseline])
     output.refuse_overwriting([settings.baseline], reports)

@@ -40,4 +40,4 @@ def run(arguments: argparse.Namespace) -> int:
         )
         fixed = fix(request)
     output.show(as_text(fixed, request.goal, request.scripts, is_dry_run=not request.out))
-    return int(bool(fixed.unrepaired))
+    return int(fixed.has_failed)

@@ -8,6 +8,7 @@ from packaging_tool.base import limits
 from packaging_tool.base.atomic import write_text
 from packaging_tool.commands.resolve.search import find_versions
 from packaging_tool.inputs.packages.fetcher import Wanted
+from packaging_tool.inputs.packages.requirements_files import with_included
 from packaging_tool.report.escaping import printable
 
 from . import options, output
@@ -29,7 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings = options.settings(arguments)
-    inputs = [*arguments.requirements, arguments.config or "pyproject.toml", settings.baseline]
+    inputs = [arguments.config or "pyproject.toml", settings.baseline]
+    inputs += with_included(arguments.requirements)
     output.refuse_overwriting(inputs, [arguments.output])
     wanted, index = Wanted(arguments.packages, arguments.requirements), options.index(arguments)
     with options.progress_bar() as progress:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from packaging_tool.auditing.gate import Gate
 from packaging_tool.base.atomic import write_text
+from packaging_tool.base.errors import InputError
 from packaging_tool.base.findings import Severity
-from packaging_tool.commands.run.explaining import explain_run
 
 from . import options, output
 
@@ -33,6 +33,10 @@ def parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Nam
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if sys.platform != "linux":
+        raise InputError("`run` reads glibc's loader log, and so works only on Linux")
+    from packaging_tool.commands.run.explaining import explain_run
+
     settings = options.settings(arguments)
     inputs = [arguments.config or "pyproject.toml", settings.baseline]
     output.refuse_overwriting(inputs, [arguments.output, arguments.trace])

@@ -23,7 +23,7 @@ def check(context: Context) -> Iterator[Problem]:
             RULE,
             what=f"{file}: {load.failure.message}",
             only_if=[] if is_refused else [Doubt("it is moved to a newer system than this one")],
-            fix=f"link {file} with `-Wl,-z,noexecstack`, or clear the flag with `packaging-tool "
-            "fix`; code with GNU C's nested functions would then break",
+            fix=f"link {file} with `-Wl,-z,noexecstack`, and pass no nested function as a pointer; "
+            "`packaging-tool fix` clears the flag of a built file that has none",
             files={file: "has an executable PT_GNU_STACK" if has_header else "has no PT_GNU_STACK"},
         )

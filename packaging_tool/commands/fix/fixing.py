@@ -26,12 +26,12 @@ from packaging_tool.model.scenarios.simulator import Simulator
 from packaging_tool.model.scenarios.stated import check_sequence
 from packaging_tool.rules.incomplete_analysis import left_out
 
-from .dynamic_section import rewrite_dynamic_section
-from .loading import LoadRepair, clear_stack
+from .edits import Edits, UnsafeRewriteError
+from .loading import LoadRepair
 from .outcome import Change, Fixed
-from .patching import patch
 from .planning import Plan, Planner
 from .renaming import Renaming
+from .rewriting import rewrite
 from .version_scripts import script_name, version_script
 from .visibility import VisibilityChange
 from .wheels import Replacement, copy_wheel
@@ -87,7 +87,7 @@ def fix(request: Request) -> Fixed:
             raise PackagingToolError(
                 f"the repair has not settled after {limits.REPAIR_ROUNDS} rounds"
             )
-        if request.out and not fixed.unrepaired:
+        if request.out and not fixed.has_failed:
             fixed.written = _publish(wheels, request.out)
     return fixed
 
@@ -134,9 +134,10 @@ def _round(
     remaining = [problem for plan in plans for problem in plan.remaining]
     fixed.unrepaired = list(map(finding_of, grouped(remaining, gate.severity)))
     if (renamings or repairs) and request.scripts:
-        fixed.refusals += [f"{renaming.old} with a version script" for renaming in renamings]
+        fixed.refusals += [f"rename {each.old} with a version script" for each in renamings]
         fixed.unrepaired += _audit(inputs, plans, knowledge, gate).findings[:1]
     if fixed.unrepaired:
+        fixed.has_failed = True
         return None
     if not changes and not renamings and not repairs and not request.scripts:
         fixed.report = _audit(inputs, plans, knowledge, gate)
@@ -153,6 +154,12 @@ def _round(
         return [
             _stage(item, changes, renamings, repairs, folder, request.progress) for item in main
         ]
+    except UnsafeRewriteError as error:
+        findings = _audit(inputs, plans, knowledge, gate).findings
+        fixed.unrepaired = [each for each in findings if each.severity.rank >= request.goal.rank]
+        fixed.refusals.append(f"rewrite {error}")
+        fixed.has_failed = True
+        return None
     except OSError as error:
         raise PackagingToolError(f"cannot write to {folder.parent}: {error.strerror}") from error
 
@@ -163,7 +170,10 @@ def _plans(request: Request, inputs: list[Input], learnt: _Learnt) -> list[Plan]
     check_sequence(installations, sequence)
     for done, simulator in enumerate(installations):
         request.progress("planning", done, len(installations))
-        plans.append(Planner(simulator, knowledge, sequence, request.gate, request.goal).plan())
+        planner = Planner(
+            simulator, knowledge, sequence, request.gate, request.goal, request.scripts
+        )
+        plans.append(planner.plan())
     return plans
 
 
@@ -208,24 +218,31 @@ def _stage(
 ) -> Path:
     archive = wheel.wheel or Path(wheel.label)
     own = [renaming for renaming in renamings if renaming.wheel is wheel]
-    names = {renaming.old: renaming.new for renaming in own}
     members = {installed_name(m.filename)[1]: m for m in list_members(archive, wheel.label)}
     replacements = {}
     for number, file in enumerate(wheel.binaries):
-        is_renamed = any(renaming.affects(file) for renaming in own)
-        search_paths = [repair.search_path for repair in repairs if repair.file is file]
-        if file in changes or is_renamed or search_paths:
-            progress(f"rewriting files of {archive.name}", number, len(wheel.binaries))
-            extract(archive, members[file.location], path := folder / f"{number}.elf")
-            if file in changes:
-                patch(changes[file], path)
-            if LoadRepair(file) in repairs:
-                clear_stack(file, path)
-            if is_renamed or any(search_paths):
-                rewrite_dynamic_section(path, file.name, names, list(filter(None, search_paths)))
-            replacements[file.location] = Replacement(
-                path, names.get(file.file_name, file.file_name)
-            )
+        change = changes.get(file, VisibilityChange(file))
+        paths = (repair.search_path for repair in repairs if repair.file is file)
+        edits = Edits(
+            hidden=change.hidden,
+            protected=change.protected,
+            makes_local=change.makes_local,
+            clears_stack=LoadRepair(file) in repairs,
+            names={renaming.old: renaming.new for renaming in own if renaming.affects(file)},
+            search_paths=tuple(filter(None, paths)),
+        )
+        if edits == Edits():
+            continue
+        progress(f"rewriting files of {archive.name}", number, len(wheel.binaries))
+        original, path = folder / "original.elf", folder / f"{number}.elf"
+        extract(archive, members[file.location], original)
+        try:
+            rewrite(file.elf, edits, original, path)
+        except UnsafeRewriteError as error:
+            raise UnsafeRewriteError(f"{file}: {error}") from error
+        original.unlink()
+        name = edits.names.get(file.file_name, file.file_name)
+        replacements[file.location] = Replacement(path, name)
     if not replacements:
         return archive
     copy_wheel(archive, folder / archive.name, replacements, progress)

@@ -1,16 +1,22 @@
 """The repairs that let a file load at all."""
 
-import struct
+import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from packaging_tool.analysis.advice import origin_path
 from packaging_tool.analysis.problem import Problem, Repair
 from packaging_tool.inputs.model import Binary, Role
 
-_READ_AND_WRITE = 6
-_PT_GNU_STACK = 0x6474E551
+from .patching import stack_header
+
+# What compilers write to build a trampoline on the stack, for a nested function.
+_TRAMPOLINES = {
+    # The bytes of `jmp *%r11` with its padding, or a store of the start of `movabs $..., %r10`.
+    "EM_X86_64": re.compile(rb"\x49\xff\xe3\x90|\x66\x41?\xc7.{1,6}\x49\xba", re.DOTALL),
+    # Two loads of a literal, and `br x17`.
+    "EM_AARCH64": re.compile(rb"\x58...\x58\x20\x02\x1f\xd6|__trampoline_setup", re.DOTALL),
+}
 
 
 class LoadRepair(NamedTuple):
@@ -22,7 +28,16 @@ class LoadRepair(NamedTuple):
     def __str__(self) -> str:
         if self.search_path:
             return f"{self.search_path} added to its search path"
-        return "executable stack cleared; if it has nested functions, calling those will crash"
+        return "executable stack cleared; its code builds no trampoline there"
+
+    @property
+    def refusal(self) -> str:
+        """Why it is not safe to make; empty if it is."""
+        if re.search("[:$]", self.search_path.removeprefix("$ORIGIN")):
+            return f"add {self.search_path} to {self.file}: a search path cannot spell that folder"
+        if not self.search_path and (obstacle := _needs_its_stack(self.file)):
+            return f"clear the executable stack of {self.file}: {obstacle}"
+        return ""
 
 
 def load_repairs(problem: Problem) -> Iterator[LoadRepair]:
@@ -33,23 +48,18 @@ def load_repairs(problem: Problem) -> Iterator[LoadRepair]:
                 yield LoadRepair(user, origin_path(user, library))
     elif rule.repair is Repair.CLEAR_STACK:
         for file in problem.files:
-            if file.source.wheel and file.role is Role.MAIN and _stack_header(file) is not None:
+            if file.source.wheel and file.role is Role.MAIN:
                 yield LoadRepair(file)
 
 
-def _stack_header(file: Binary) -> int | None:
-    """The offset of `PT_GNU_STACK`, or else of a note's header, which the loader does without."""
+def _needs_its_stack(file: Binary) -> str:
     image = file.elf.mapped.image
-    offsets = dict(
-        zip((segment.kind for segment in image.segments), image.header.segment_table, strict=True)
-    )
-    return offsets.get("PT_GNU_STACK", offsets.get("PT_NOTE"))
-
-
-def clear_stack(file: Binary, path: Path) -> None:
-    """`path` is a whole copy of the file."""
-    header = file.elf.mapped.image.header
-    layout = "II48x" if header.bits == 64 else "I20xI4x"
-    with path.open("rb+") as copy:
-        copy.seek(_stack_header(file) or 0)
-        copy.write(struct.pack(header.order + layout, _PT_GNU_STACK, _READ_AND_WRITE))
+    trampoline = _TRAMPOLINES.get(image.header.machine)
+    if stack_header(file.elf) is None:
+        return "it has no program header to spare"
+    if not trampoline:
+        return "on its machine it cannot be told whether code runs on the stack"
+    for part in image.loaded:
+        if trampoline.search(image.mapping(), part.offset, part.offset + part.file_size):
+            return "its code seems to build a trampoline there, as a nested function does"
+    return ""

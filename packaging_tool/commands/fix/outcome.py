@@ -33,26 +33,27 @@ class Fixed:
 
     changes: list[Change] = field(default_factory=list)
     unrepaired: list[Finding] = field(default_factory=list)
-    refusals: list[str] = field(default_factory=list)  # why a library cannot be renamed
+    refusals: list[str] = field(default_factory=list)  # each completes the word "Cannot"
+    has_failed: bool = False
     written: list[Path] = field(default_factory=list)
     report: Report | None = None  # of the repaired wheels
 
 
 def as_text(fixed: Fixed, goal: Severity, wrote_scripts: bool, is_dry_run: bool) -> str:
-    rows = _unrepaired(fixed) if fixed.unrepaired else _repaired(fixed, goal, is_dry_run)
+    rows = _unrepaired(fixed) if fixed.has_failed else _repaired(fixed, goal, is_dry_run)
     text = "".join(f"{line(row)}\n" for row in rows)
     return f"{text}\n{_HOW_TO_PASS}" if wrote_scripts and fixed.written else text
 
 
 def _unrepaired(fixed: Fixed) -> Iterator[str]:
     for finding in fixed.unrepaired:
-        yield f"error[{finding.rule}]: {finding.message}"
+        yield f"{finding.severity}[{finding.rule}]: {finding.message}"
         yield from (f"  {row}" for row in summary.details(finding))
         yield ""
-    yield from (f"Cannot rename {refusal}." for refusal in fixed.refusals)
+    yield from (f"Cannot {refusal}." for refusal in fixed.refusals)
     yield (
-        "Cannot repair: no change to the built files ends this. Make the change above in the "
-        "source. Nothing was written."
+        "Cannot repair: no safe change to the built files ends this. Make the change above in "
+        "the source. Nothing was written."
     )
 
 
@@ -62,6 +63,7 @@ def _repaired(fixed: Fixed, goal: Severity, is_dry_run: bool) -> Iterator[str]:
     if not fixed.changes:
         hint = " Use --warnings to end warnings too." if goal is Severity.ERROR else ""
         yield f"Nothing to repair.{hint}"
+    yield from (f"Cannot {refusal}." for refusal in fixed.refusals)
     yield from (f"wrote {path}" for path in fixed.written)
     if is_dry_run:
         yield "This was a dry run: nothing was written."

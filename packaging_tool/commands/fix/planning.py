@@ -51,9 +51,10 @@ class Planner:
         sequence: Sequence[Step],
         gate: Gate,
         goal: Severity,
+        is_for_a_link: bool,
     ) -> None:
         self._simulator, self._knowledge, self._sequence = simulator, knowledge, sequence
-        self._gate, self._goal = gate, goal
+        self._gate, self._goal, self._is_for_a_link = gate, goal, is_for_a_link
         self._unchanged = judge(simulator, knowledge, sequence)
         self._originals: dict[Binary, Binary] = {}
 
@@ -67,7 +68,11 @@ class Planner:
                     plan.renamings.append(renaming)
                 else:
                     plan.refusals += refusals
-        plan.load_repairs = [repair for problem in problems for repair in load_repairs(problem)]
+        for repair in dict.fromkeys(r for problem in problems for r in load_repairs(problem)):
+            if refusal := repair.refusal:
+                plan.refusals.append(refusal)
+            else:
+                plan.load_repairs.append(repair)
         # These change what is loaded, so the rest is planned on the result.
         if plan.renamings or plan.load_repairs:
             return plan
@@ -142,7 +147,7 @@ class Planner:
         related = [knot for knot in knots if file in knot.files]
         others = {other for knot in related for other in knot.files} - {file}
         problems = dict.fromkeys(knot.problem for knot in related)
-        return change_against(self._unchanged.context.scenarios, file, others, problems)
+        return change_against(self._unchanged.context, file, others, problems, self._is_for_a_link)
 
     def _try(self, changes: Changes) -> list[Problem]:
         replacements = {file: change.applied for file, change in changes.items()}

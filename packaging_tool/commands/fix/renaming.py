@@ -1,5 +1,6 @@
 """Give one wheel's copy of a library a SONAME of its own."""
 
+import base64
 import hashlib
 import re
 from dataclasses import dataclass
@@ -21,9 +22,10 @@ class Renaming:
 
     @property
     def new(self) -> str:
-        mark = hashlib.sha256(f"{self.wheel.distribution} {self.old}".encode()).hexdigest()[:8]
-        stem, so, version = self.old.partition(".so")
-        return f"{stem}-{mark}{so}{version}"
+        """As long as the old name, so that it fits in place. A mark stands where `lib` stood."""
+        digest = hashlib.sha256(f"{self.wheel.distribution} {self.old}".encode()).digest()
+        mark = base64.b32encode(digest).decode().lower()[:3]
+        return mark + self.old.removeprefix("lib")
 
     def affects(self, file: Binary) -> bool:
         return self.old in (file.elf.soname, file.file_name, *file.elf.needed)
@@ -42,7 +44,7 @@ def renaming_for(scenarios: Scenarios, problem: Problem) -> tuple[Renaming | Non
             obstacle = _obstacle(scenarios, file, name)
             if not obstacle:
                 return Renaming(file.source, name), refusals
-            refusals.append(f"{file.name}: {obstacle}")
+            refusals.append(f"rename {file.name}: {obstacle}")
     return None, refusals
 
 

@@ -1,21 +1,22 @@
 """Which of a file's exports must become hidden or protected to end a clash."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.lookups import (
     looked_up_by_name,
     may_be_its_api,
-    mentioned_in,
-    spelled_in_native_code,
 )
 from packaging_tool.analysis.problem import Problem
 from packaging_tool.base.wording import count
 from packaging_tool.elf.names import common
+from packaging_tool.elf.symbols import GLOBAL
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import Library, libraries, library_of
 from packaging_tool.known.system import is_interposed_by_design, system_library
+from packaging_tool.model.loader.binding import FIRST_GLIBC_THAT_HIDES
 from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.plugins import interfaces_of
 from packaging_tool.model.scenarios.view import Scenarios
@@ -30,7 +31,9 @@ class VisibilityChange:
     # Others need these, so they stay exported but cannot be taken over.
     protected: frozenset[str] = frozenset()
     libraries: frozenset[Library] = frozenset()
-    is_for_musl: bool = False
+    # ld refuses to link against a file with local symbols among its global ones. So they are made
+    # local only for a loader that would ignore their visibility.
+    makes_local: bool = False
 
     def __or__(self, other: "VisibilityChange") -> "VisibilityChange":
         protected = self.protected | other.protected
@@ -39,7 +42,7 @@ class VisibilityChange:
             (self.hidden | other.hidden) - protected,
             protected,
             self.libraries | other.libraries,
-            self.is_for_musl or other.is_for_musl,
+            self.makes_local or other.makes_local,
         )
 
     def __bool__(self) -> bool:
@@ -59,14 +62,26 @@ class VisibilityChange:
 
 
 def change_against(
-    scenarios: Scenarios, file: Binary, others: Iterable[Binary], problems: Iterable[Problem]
+    context: Context,
+    file: Binary,
+    others: Collection[Binary],
+    problems: Collection[Problem],
+    is_for_a_link: bool,
 ) -> VisibilityChange:
-    """`scenarios` are of the unchanged inputs; `others` are the files to keep apart from."""
-    exports, problems = file.symbols.exports, list(problems)
+    """Keeps the file apart from `others`. A new link hides whole libraries, and a repair less."""
+    scenarios, exports = context.scenarios, file.symbols.exports
     family = {part for problem in problems if problem.library for part in problem.library.family}
-    names = {name for name in exports if library_of(name) in family} if family else set()
-    for other in others:
-        names |= common(exports, other.symbols.exports)
+    # Where the other side is any neighbour, or any system's copy, every symbol can take part.
+    whole = {
+        part
+        for problem in problems
+        if problem.library and (is_for_a_link or problem.library.system or not problem.hops)
+        for part in problem.library.family
+    }
+    names = {name for name in exports if library_of(name) in whole} if whole else set()
+    names = names.union(*(_crossing(file, other) for other in others))
+    for third in _with_the_same_code(context, file, names, others):
+        names |= _crossing(file, third)
     for library in libraries().values():
         if library.system and library.mostly_inline and library not in family:
             # What the system's copy also has must stay shared with it.
@@ -75,9 +90,29 @@ def change_against(
     names |= common(exports, {name for problem in problems for name in problem.names})
     names -= {*file.entry_points, *file.symbols.copied, *file.elf.defined_versions}
     names -= {interface.entry for interface in interfaces_of(file)}
-    needed = _imported_by_others(scenarios, file) | _own_c_api(scenarios, file, names)
+    needed = _imported_by_others(scenarios, file) | _may_be_looked_up(context, file, names)
     hidden, protected = frozenset(names - needed), frozenset(names & needed)
-    return VisibilityChange(file, hidden, protected, frozenset(family), scenarios.binder.musl)
+    makes_local = scenarios.binder.musl or scenarios.environment.system_of(file).may_be_before(
+        FIRST_GLIBC_THAT_HIDES
+    )
+    return VisibilityChange(file, hidden, protected, frozenset(family), makes_local)
+
+
+def _crossing(file: Binary, other: Binary) -> set[str]:
+    """The file's exports that the other could take over, or be given."""
+    own, theirs = file.symbols, other.symbols
+    names = common(own.interposable, theirs.exports) | common(own.exports, theirs.interposable)
+    return names | common(own.exports, theirs.imports) | (own.unique & theirs.unique)
+
+
+def _with_the_same_code(
+    context: Context, file: Binary, names: set[str], known: Collection[Binary]
+) -> Iterator[Binary]:
+    """The further files that define some of the names. Each would keep only half of the file's."""
+    strong = {name for name in names if file.symbols.definition(name).binding == GLOBAL}
+    for third in context.files:
+        if third is not file and third not in known and common(strong, third.symbols.exports):
+            yield third
 
 
 def _imported_by_others(scenarios: Scenarios, file: Binary) -> set[str]:
@@ -106,12 +141,16 @@ def _imported_by_others(scenarios: Scenarios, file: Binary) -> set[str]:
     return needed
 
 
-def _own_c_api(scenarios: Scenarios, file: Binary, names: set[str]) -> set[str]:
-    """The file's own C API, which ctypes or `dlsym` may ask for."""
-    plain = {n for n in names if not n.startswith("_Z") and not file.symbols.definition(n).is_data}
+def _may_be_looked_up(context: Context, file: Binary, names: set[str]) -> set[str]:
+    """Those of the names that ctypes or `dlsym` may ask for, spelled out or put together."""
+    plain = {name for name in names if not name.startswith("_Z")}
     api = set(filter(may_be_its_api, plain))
-    if not file.entry_points or not plain:
-        return api
-    mentioned = mentioned_in(file.source, top_of(file.location))
-    in_python = plain & looked_up_by_name(scenarios.plan, file, mentioned)
-    return in_python | spelled_in_native_code(file, api)
+    functions = {name for name in api if not file.symbols.definition(name).is_data}
+    if not plain:
+        return set()
+    mentioned = context.knowledge.mentioned_in(file.source, top_of(file.location))
+    spelled = plain & looked_up_by_name(context.scenarios.plan, file, mentioned)
+    if mentioned or any("dlsym" in user.symbols.imports for user in file.source.binaries):
+        return spelled | api
+    # Whoever has a plain library may open it.
+    return spelled if file.entry_points else spelled | functions

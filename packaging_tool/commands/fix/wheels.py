@@ -5,13 +5,14 @@ import csv
 import functools
 import hashlib
 import io
+import os
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from isal import isal_zlib
 
@@ -35,7 +36,7 @@ def copy_wheel(
     source: Path, target: Path, replacements: Mapping[str, Replacement], progress: Progress
 ) -> None:
     """`replacements` are by installed location."""
-    with source.open("rb") as old, zipfile.ZipFile(target, "w") as new:
+    with source.open("rb") as old, target.open("wb") as file, zipfile.ZipFile(file, "w") as new:
         with zipfile.ZipFile(old) as archive:
             members = list(
                 {
@@ -54,10 +55,10 @@ def copy_wheel(
                 if member.is_dir():
                     new.writestr(_like(member), b"")
                 elif replacement := replacements.get(location):
-                    _add_file(new, member, replacement)
+                    _append(new, file, *_deflated(member, replacement))
                 else:
                     with naming_a_corrupt(member, str(source)):
-                        _copy_member(old, new, member)
+                        _append(new, file, member, stored_bytes(old, member))
             files = (entry for entry in new.infolist() if not entry.is_dir())
             pairs = zip(files, hashes, strict=True)
             rows = [(entry.filename, digest, str(entry.file_size)) for entry, digest in pairs]
@@ -97,44 +98,41 @@ def _hashing(
             pool.shutdown(cancel_futures=True)
 
 
-def _copy_member(old: BinaryIO, new: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
-    entry = _like(member)
-    entry.CRC, entry.file_size = member.CRC, member.file_size
-    _append(new, entry, stored_bytes(old, member))
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(functools.partial(file.read, _CHUNK), b"")
 
 
-def _add_file(new: zipfile.ZipFile, member: zipfile.ZipInfo, replacement: Replacement) -> None:
+def _deflated(
+    member: zipfile.ZipInfo, replacement: Replacement
+) -> tuple[zipfile.ZipInfo, Iterator[bytes]]:
+    """The new member, whose checksum is known once its bytes have been taken."""
     folder, slash, _ = member.filename.rpartition("/")
     entry = _like(member, folder + slash + replacement.file_name)
     entry.compress_type, entry.CRC = zipfile.ZIP_DEFLATED, 0
     entry.file_size = replacement.path.stat().st_size
 
-    def deflated() -> Iterator[bytes]:
+    def compressed() -> Iterator[bytes]:
         stream = isal_zlib.compressobj(isal_zlib.ISAL_BEST_COMPRESSION - 1, wbits=-15)
         for chunk in _blocks(replacement.path):
             entry.CRC = isal_zlib.crc32(chunk, entry.CRC)
             yield stream.compress(chunk)
         yield stream.flush()
 
-    _append(new, entry, deflated())
+    return entry, compressed()
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from iter(functools.partial(file.read, _CHUNK), b"")
-
-
-def _append(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, compressed: Iterable[bytes]) -> None:
-    """`zipfile` cannot take bytes that are compressed already, but it can list them."""
-    file: IO[bytes] | None = archive.fp
-    assert file
-    is_large = entry.file_size * 1.05 > zipfile.ZIP64_LIMIT
-    entry.header_offset, entry.compress_size = file.seek(archive.start_dir), 0
-    file.write(entry.FileHeader(is_large))
-    entry.compress_size = sum(map(file.write, compressed))
-    archive.start_dir = file.tell()
+def _append(
+    archive: zipfile.ZipFile, file: BinaryIO, member: zipfile.ZipInfo, compressed: Iterable[bytes]
+) -> None:
+    """`zipfile` cannot take compressed bytes. So it stores them, and their entry is corrected."""
+    entry, is_large = _like(member), member.file_size * 1.05 > zipfile.ZIP64_LIMIT
+    entry.compress_type = zipfile.ZIP_STORED
+    with archive.open(entry, "w", force_zip64=is_large) as content:
+        content.writelines(compressed)
+    entry.compress_type = member.compress_type
+    entry.CRC, entry.file_size = member.CRC, member.file_size
+    entry.extract_version = max(entry.extract_version, member.extract_version)
     file.seek(entry.header_offset)
     file.write(entry.FileHeader(is_large))
-    archive.filelist.append(entry)
-    archive.NameToInfo[entry.filename] = entry
-    file.seek(archive.start_dir)
+    file.seek(0, os.SEEK_END)

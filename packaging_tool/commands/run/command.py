@@ -6,36 +6,38 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging_tool.base.errors import InputError
 
-from .watching import Watch
+from . import seccomp
+from .recorder import Recorder
 
 _CATEGORIES = "files,scopes"
-_FIRST_LOOK, _LATER_LOOKS = 0.002, 0.1  # seconds between looks at the processes
-# The loader opens its log on the lowest free descriptor, and writes to that number ever after.
-# Programs and shell scripts pick lower ones than this for their own files.
-_LOG_DESCRIPTOR = 300
 _FORWARDED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
 
 
 @dataclass
 class Finished:
-    """What is known of the command besides its log."""
+    """What is known of the command."""
 
     pid: int
     status: int  # negative for a signal
-    watch: Watch
+    recorder: Recorder
+    still_running: list[int]  # its children that have outlived it
 
 
-def run_logged(command: Sequence[str], logs: Path) -> Finished:
-    """The loader writes to `logs/log.PID`."""
+def run_logged(command: Sequence[str]) -> Finished:
     categories = ",".join(filter(None, (_CATEGORIES, os.environ.get("LD_DEBUG"))))
-    environment = os.environ | {"LD_DEBUG": categories, "LD_DEBUG_OUTPUT": str(logs / "log")}
+    # No file of this name is made. Its form tells the processes of this run from all others.
+    log = f"{tempfile.gettempdir()}/{seccomp.LOG_NAME}.{os.urandom(8).hex()}"
+    environment = os.environ | {"LD_DEBUG": categories, "LD_DEBUG_OUTPUT": log}
     handled = {signal.SIGCHLD, *(getattr(signal, name) for name in _FORWARDED)}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, handled)
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # or its status would be lost
@@ -45,28 +47,52 @@ def run_logged(command: Sequence[str], logs: Path) -> Finished:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     try:
-        with _low_descriptors_taken():
-            child = _start([*command], environment, restore_signals)
-        return _wait(child, Watch(logs), handled)
+        # The filter holds for one thread and its children, so our own calls stay as they are.
+        with ThreadPoolExecutor(1) as filtered:
+            listener = filtered.submit(_filter_this_thread).result()
+            with _recording(listener) as recorder:
+                child = filtered.submit(_start, [*command], environment, restore_signals).result()
+                _wait(child, handled)
+        return Finished(child.pid, child.returncode, recorder, _with_the_log(log))
     finally:
         while signal.sigtimedwait(handled, 0):  # they were for the command
             pass
         restore_signals()
 
 
-@contextmanager
-def _low_descriptors_taken() -> Iterator[None]:
-    """With `O_PATH`, reading or writing one fails as if it were closed."""
-    import resource  # which Windows lacks
+def _filter_this_thread() -> int:
+    try:
+        return seccomp.filter_this_thread()
+    except OSError as error:
+        raise InputError(
+            "`run` needs seccomp's user notification, which Linux has from 5.8 on, and which no "
+            f"outer sandbox may be using: {error.strerror}"
+        ) from error
 
-    last = min(_LOG_DESCRIPTOR, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 3)
-    with ExitStack() as stack:
-        descriptor = 0
-        while descriptor < last - 1:
-            descriptor = os.open(os.devnull, os.O_PATH)
-            stack.callback(os.close, descriptor)
-            os.set_inheritable(descriptor, True)
-        yield
+
+@contextmanager
+def _recording(listener: int) -> Iterator[Recorder]:
+    """Afterwards, or if we are killed, a process on stand-by answers the calls that still come."""
+    recorder, (ended, ending) = Recorder(), os.pipe()
+    stand_by = subprocess.Popen(
+        [sys.executable, "-IS", seccomp.__file__, str(listener)],
+        stdin=ended,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        pass_fds=[listener],
+        cwd="/",
+        start_new_session=True,
+    )
+    threading.Thread(target=stand_by.wait, daemon=True).start()  # it may outlive us
+    with ThreadPoolExecutor(1) as server:
+        serving = server.submit(recorder.serve, listener, ended)
+        try:
+            yield recorder
+        finally:
+            os.close(ending)
+            serving.result()
+            os.close(ended)
+            os.close(listener)
 
 
 def _start(
@@ -81,17 +107,22 @@ def _start(
         raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
 
 
-def _wait(child: "subprocess.Popen[bytes]", watch: Watch, handled: set[int]) -> Finished:
-    pause = _FIRST_LOOK
+def _wait(child: "subprocess.Popen[bytes]", handled: set[int]) -> None:
     with closing(_Witness()) as witness:
         while child.poll() is None:
-            received = signal.sigtimedwait(handled, pause)
-            number = received.si_signo if received else signal.SIGCHLD
+            number = signal.sigwait(handled)
             if number != signal.SIGCHLD and not witness.has_received(number):
                 child.send_signal(number)
-            watch.look()
-            pause = min(pause * 1.1, _LATER_LOOKS)
-    return Finished(child.pid, child.returncode, watch)
+
+
+def _with_the_log(log: str) -> list[int]:
+    """The processes that have the log's name in their environment."""
+    found = []
+    for pid in filter(str.isdecimal, os.listdir("/proc")):
+        with suppress(OSError):
+            if os.fsencode(log) in Path(f"/proc/{pid}/environ").read_bytes():
+                found.append(int(pid))
+    return found
 
 
 class _Witness:

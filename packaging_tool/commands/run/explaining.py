@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -33,30 +32,27 @@ from .command import Finished, run_logged
 from .files import Files
 from .gaps import gaps_in_the_record, unread_files
 from .log import Recorded, read_logs
-from .log_folder import log_folder
 from .observing import observe
 from .program import Program
 from .resolving import resolve
 from .scripts import script_in
+from .whole_packages import works_when_installed
 
 
 def explain_run(command: Sequence[str], gate: Gate) -> tuple[Report, int]:
     """The report, and the command's status, which is negative for a signal."""
-    if sys.platform != "linux":
-        raise InputError("`run` reads glibc's loader log, and so works only on Linux")
-    with log_folder() as folder:
-        with span("command"):
-            finished = run_logged(command, folder)
-        logs = read_logs(folder)
-        gaps = list(gaps_in_the_record(folder, finished.watch, logs))
+
+    with span("command"):
+        finished = run_logged(command)
+    logs, gaps = read_logs(finished.recorder.logs.values()), list(gaps_in_the_record(finished))
     if not logs:
         cause = "it is static, setuid or linked with musl, or it could not be started"
-        if finished.watch.was_full:
-            cause = f"{tempfile.gettempdir()} is full"
+        if finished.recorder.unreadable:
+            cause = "this system does not let a process read its child's memory"
         raise InputError(
             f"{command[0]} left no record of its loads (status {finished.status}): {cause}"
         )
-    files = Files(finished.watch.folders, command)
+    files = Files(finished.recorder.folders, command)
     try:
         with span("explain"):
             processes = list(_processes(logs, files, finished, command))
@@ -68,11 +64,11 @@ def explain_run(command: Sequence[str], gate: Gate) -> tuple[Report, int]:
 def _processes(
     logs: list[Recorded], files: Files, finished: Finished, command: Sequence[str]
 ) -> Iterator[Program]:
-    own, watch = [log for log in logs if log.pid == finished.pid][-1:], finished.watch
+    own, recorder = [log for log in logs if log.pid == finished.pid][-1:], finished.recorder
     script_of = functools.cache(script_in)
     for log in logs:
-        program = watch.programs.get((log.pid, log.started_with[0]), "")
-        arguments = command if log.pid == finished.pid else watch.arguments.get(log.pid, command)
+        program = recorder.programs.get((log.pid, log.started_with[0]), "")
+        arguments = command if log.pid == finished.pid else recorder.arguments.get(log.pid, command)
         # Behind `ld.so PROGRAM`, /proc shows the loader.
         is_the_loader = is_c_library(os.path.basename(program))
         script = script_of(tuple(arguments))
@@ -103,7 +99,11 @@ def _report(processes: list[Program], files: Files, gaps: list[Unread], gate: Ga
     recordings: dict[Context | None, Recording] = {}
 
     def safe_order(problem: Problem) -> Sequence[Step]:
-        works = functools.partial(_works, simulator, knowledge, recordings[problem.context])
+        def works(order: Sequence[Step]) -> bool:
+            if not _works(simulator, knowledge, recordings[problem.context], order):
+                return False
+            return works_when_installed(problem, order)
+
         return first_that_works(problem.steps, works)
 
     with naming_corrupt_files(inputs):

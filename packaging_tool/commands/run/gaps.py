@@ -1,39 +1,42 @@
 """What a recording lacks."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from packaging_tool.base.errors import InputError
 from packaging_tool.base.wording import some
+from packaging_tool.inputs.folder import read_file
 from packaging_tool.inputs.model import Unread
 
-from .log import Recorded
-from .log_folder import still_running
+from .command import Finished
 from .program import Program
-from .watching import Watch
 
 
-def gaps_in_the_record(folder: Path, watch: Watch, logs: list[Recorded]) -> Iterator[Unread]:
-    if watch.was_full:
-        problem = "is cut off, since its folder filled up, so later loads are left out"
-        yield Unread("the loader's log", problem, "set TMPDIR to a folder with more room", True)
-    for pid in watch.without_a_log:
-        problem = (
-            "closed the descriptor of the loader's log: its later loads are left out, and if it "
-            "reused that number, lines of the log went into its own file"
-        )
-        yield Unread(f"process {pid}", problem, "check its files, and `run` it directly", True)
-    last_programs = {log.pid: log.started_with[0] for log in logs}
-    for pid, program in watch.without_the_variables.items():
-        # A program that only overwrites its environment, to set its title, is still recorded.
-        if os.path.realpath(shutil.which(last_programs.get(pid, "")) or "") != program:
-            problem = f"cleared its environment before it became {program}, which is left out"
+def gaps_in_the_record(finished: Finished) -> Iterator[Unread]:
+    for program in finished.recorder.unrecorded_programs:
+        if _is_static(program):
+            yield Unread(program, "is a static program, so the loader has no log of it")
+        else:
+            problem = (
+                "wrote no log of its loads, so it is left out: it was started with an environment "
+                "of its own, or is setuid, or is not a 64-bit program for glibc"
+            )
             fix = "pass LD_DEBUG and LD_DEBUG_OUTPUT on, or `run` that program directly"
-            yield Unread(f"process {pid}", problem, fix, True)
-    if pids := still_running(folder):
+            yield Unread(program, problem, fix, may_hide_an_error=True)
+    for pid in sorted(finished.recorder.unreadable):
+        problem = "does not let its memory be read, so its later loads are left out"
+        yield Unread(f"process {pid}", problem, "`run` it directly", may_hide_an_error=True)
+    if finished.still_running:
         problem = "outlived the command, so its later loads are left out"
-        yield Unread(f"process {some(pids)}", problem, f"remove {folder.parent} once it has ended")
+        yield Unread(f"process {some(finished.still_running)}", problem)
+
+
+def _is_static(program: str) -> bool:
+    try:
+        elf = read_file(Path(program), program)
+    except InputError:
+        return False
+    return bool(elf and not elf.needed)
 
 
 def unread_files(processes: list[Program]) -> list[Unread]:

@@ -1,10 +1,11 @@
 """Read the `LD_DEBUG=files,scopes` log of glibc 2.17 and later."""
 
+import io
 import itertools
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from packaging_tool.base.steps import Mode
@@ -66,17 +67,17 @@ class Recorded:
     has_other_namespaces: bool = False
 
 
-def read_logs(folder: Path) -> list[Recorded]:
+def read_logs(texts: Iterable[bytearray]) -> list[Recorded]:
     """In the order of their process ids, which as a rule is the order in which they began."""
-    found = [log for path in folder.iterdir() for log in _read_log(path)]
+    found = [log for text in texts for log in _read_log(text)]
     return sorted((log for log in found if log.started_with), key=lambda log: log.pid)
 
 
-def _read_log(path: Path) -> list[Recorded]:
-    """A forked child writes to its parent's file, under its own process id."""
+def _read_log(log: bytearray) -> list[Recorded]:
+    """A forked child writes to its parent's log, under its own process id."""
     readers: dict[int, _Reader] = {}
     every: list[Recorded] = []
-    with path.open("rb") as file:
+    with io.BytesIO(log) as file:
         for row in file:
             # A scope is written in pieces, so another process's line may start in its middle.
             parts = _TAG.split(os.fsdecode(row))
@@ -256,8 +257,11 @@ class _Reader:
     def _read_error(self, file: str, message: str) -> None:
         if symbol := SYMBOL_IN_MESSAGE.search(message):
             self._now.undefined.add((file, symbol[1]))
-        if opened := self._asked or next(reversed(self._open), None):
-            opened.error = file, message
+            self.end_request()  # which has looked up no symbol yet, so this is from `dlsym`
+        if self._asked:
+            self._asked.error = file, message
+        elif self._open and not any(self._now.initialising[-1:]):
+            self._open[-1].error = file, message
 
 
 def _made_global(events: list[Event]) -> int:

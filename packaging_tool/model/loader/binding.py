@@ -8,9 +8,12 @@ from itertools import compress, repeat
 from packaging_tool.base.tracing import span
 from packaging_tool.elf.names import common
 from packaging_tool.elf.symbols import Version
+from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.model import Binary
 
 _SHORT_SCOPE = 200  # files; asking each is quicker than an index of all their names
+
+FIRST_GLIBC_THAT_HIDES = (2, 24)  # older ones give out a hidden symbol like any other
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -42,8 +45,12 @@ class Bindings:
 class Binder:
     """Binds each file once for each order of the files that offer it anything."""
 
-    def __init__(self, musl: bool) -> None:
-        self.musl = musl
+    def __init__(self, environment: Environment) -> None:
+        self.musl = environment.uses_musl
+        hiders = (file for file in environment.binaries if file.symbols.hidden)
+        self._ignores_hiding = any(
+            environment.system_of(file).may_be_before(FIRST_GLIBC_THAT_HIDES) for file in hiders
+        )
         self._offers: dict[Binary, dict[Binary, frozenset[str]]] = {}
         self._indexed: set[Binary] = set()
         self._always_asked: set[Binary] = set()
@@ -100,7 +107,9 @@ class Binder:
         if not names and not has.stubs:
             return _NOTHING
         if not self.musl:
-            names = names - has.hidden - wants.hidden - wants.protected
+            names = names - wants.protected
+        if not self.musl and not self._ignores_hiding:
+            names = names - has.hidden - wants.hidden
         if has.versioned:
             doubtful = common(names, wants.imports) if _version_alike(file, provider) else names
             fitting = self._of_a_fitting_version(file, provider, list(doubtful))

@@ -88,7 +88,8 @@ def recorded(simulator: Simulator, recording: Recording, is_a_trial: bool = Fals
             fresh = process.open(file, mode)
             found.append(recorded_scenario(process, None, actions, before, fresh, opened))
             if seen:
-                found[-1].refused.append(_as_seen(seen, fresh or [process.objects[file]], file))
+                refused = _as_seen(seen, fresh or [process.objects[file]], file)
+                found[-1].refused += [refused, *_also_missing(refused, fresh)]
                 found.append(recorded_scenario(process.fork(), None, actions, found[-1]))
                 found[-1].process.unload([loaded.file for loaded in fresh])
     for scenario in found:
@@ -122,6 +123,18 @@ def _as_seen(seen: SeenFailure, fresh: list[LoadedObject], root: Binary) -> Refu
         )
     message = seen.message or "the loader refused it, and its log does not say why"
     return Refused(Failure(Refusal.UNLOADABLE, loaded.file, message=message), loaded)
+
+
+def _also_missing(first: Refused, fresh: list[LoadedObject]) -> list[Refused]:
+    """The loader stops at the first library that it does not find. These would be next."""
+    if first.failure.refusal is not Refusal.MISSING:
+        return []
+    return [
+        refused
+        for refused in refusals_among(fresh)
+        if refused.failure.refusal is Refusal.MISSING
+        and refused.failure.names != first.failure.names
+    ]
 
 
 def _fits(failure: Failure, seen: SeenFailure) -> bool:

@@ -64,7 +64,7 @@ class Simulator:
         followed: Following = NO_IMPORTS,
     ) -> None:
         self.environment, self.plan, self.followed = environment, plan, followed
-        self.binder = binder or Binder(environment.uses_musl)
+        self.binder = binder or Binder(environment)
         interpreters = (item.interpreter for item in environment.inputs if item.interpreter)
         self.search = Search(environment, next(interpreters, None))
         self._absent = functools.cache(self._absent_file)
