@@ -1,5 +1,5 @@
 name: check-dup-symbols
-description: Predict duplicate-library crashes in native wheels, with annotations and a job summary.
+description: Tell whether native wheels will load, alone and beside other packages, with annotations and a job summary.
 
 inputs:
   paths:

@@ -12,6 +12,7 @@ import survey_rewrites
 from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[1]
+SITES = (ROOT / "wheels/survey").resolve()  # as /proc/self/maps spells it
 MODES = {
     "imports": survey_imports.survey,
     "breaks": survey_breaks.survey,
@@ -20,7 +21,7 @@ MODES = {
 
 
 def install(requirements: Path) -> Path:
-    site = ROOT / "wheels/survey" / requirements.stem
+    site = SITES / requirements.stem
     options = ["--quiet", "--only-binary=:all:", "--python", sys.executable]
     subprocess.run(
         [find_uv_bin(), "pip", "sync", *options, "--target", site, requirements], check=True
@@ -36,7 +37,7 @@ def main() -> int:
     arguments = parser.parse_args()
     sites = list(map(install, arguments.lists or sorted(ROOT.glob("ci/survey-lists/*.txt"))))
     # Hard links need the same file system.
-    with tempfile.TemporaryDirectory(dir=ROOT / "wheels/survey") as scratch:
+    with tempfile.TemporaryDirectory(dir=SITES) as scratch:
         tempfile.tempdir = scratch
         disagreements = MODES[arguments.mode](sites, arguments.only)
     for text in disagreements:

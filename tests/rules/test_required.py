@@ -38,3 +38,18 @@ def test_a_registration_that_is_nowhere(site):
     site.module("pkg/_a.so")
     finding = only(audit([site.wheel("pkg")], require=["absent"]), "missing-registration")
     assert "none of the inputs" in finding.message
+
+
+@pytest.mark.parametrize("text", ["flow::add", "low::addPass", "other::addPass", "flow::unlinked"])
+def test_a_name_that_is_only_alike_or_only_wanted_is_not_there(site, text):
+    wanted = "namespace flow { __attribute__((weak)) void unlinked(); } auto kept = flow::unlinked;"
+    site.module("pkg/_core.so", REGISTRATION + wanted)
+    site.importing("pkg", "_core")
+    finding = only(audit([site.wheel("pkg")], require=[text]), "missing-registration")
+    assert (finding.severity, finding.files) == ("error", ())
+
+
+def test_a_hidden_function_is_found_by_its_name_with_or_without_parameters(site):
+    site.module("pkg/_core.so", REGISTRATION, "-fvisibility=hidden")
+    site.importing("pkg", "_core")
+    assert not audit([site.wheel("pkg")], require=["flow::addPass", "flow::addPass()"]).fails()

@@ -110,7 +110,10 @@ def _start(
 def _wait(child: "subprocess.Popen[bytes]", handled: set[int]) -> None:
     with closing(_Witness()) as witness:
         while child.poll() is None:
-            number = signal.sigwait(handled)
+            # Another thread of a program that embeds us may be given the SIGCHLD.
+            if not (received := signal.sigtimedwait(handled, 0.5)):
+                continue
+            number = received.si_signo
             if number != signal.SIGCHLD and not witness.has_received(number):
                 child.send_signal(number)
 

@@ -95,7 +95,8 @@ def test_what_a_plugin_imports_stays_exported(site, with_plugin, aborting, tmp_p
     code = "import ctypes, left, right; print(ctypes.CDLL('right/libcore.so').own_api())"
     assert (changed, installed.install(left).python(code).stdout) == ({"right/libcore.so"}, "7\n")
     symbols = succeed("readelf", "--dyn-syms", "-W", installed / "right/libcore.so")
-    assert any("PROTECTED" in line and "addArgumentEv" in line for line in symbols.splitlines())
+    (borrowed,) = [line for line in symbols.splitlines() if "Option11addArgumentEv" in line]
+    assert "GLOBAL DEFAULT" in borrowed
 
 
 def test_what_cannot_be_repaired_gets_a_reason_and_no_output(site, with_plugin, tmp_path):

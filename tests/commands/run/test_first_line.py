@@ -53,7 +53,7 @@ def test_a_child_whose_status_is_unknown_is_not_said_to_have_gone_on(broken):
 def test_a_program_that_starts_without_the_log_is_said_to_be_left_out(site):
     code = "import os, time; time.sleep(1); os.abort()"
     report = report_on(site, "env", "-i", sys.executable, "-c", code)
-    assert "cleared its environment" in report
+    assert "wrote no log of its loads" in report
     assert "No symbol clash" not in report
 
 
@@ -61,4 +61,4 @@ def test_a_program_that_only_overwrites_its_environment_is_whole(site):
     main = """#include <string.h>
     #include <unistd.h>
     int main() { for (char **at = environ; *at; at++) memset(*at, 0, strlen(*at)); sleep(1); }"""
-    assert "cleared" not in report_on(site, site.program("tool", main))
+    assert "wrote no log" not in report_on(site, site.program("tool", main))

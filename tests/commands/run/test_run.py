@@ -13,7 +13,7 @@ from packaging_tool.commands.run.log import read_logs
 from packaging_tool.commands.run.resolving import resolve
 from packaging_tool.model.scenarios.recorded import recorded
 from tests.commands.run.recording import explained
-from tests.kit import GLOBAL, OPTION, run, static_llvm, succeed, tool
+from tests.kit import GLOBAL, OPTION, Site, run, static_llvm, succeed, tool
 
 TABLE = "int table[4] = {%d}; int %s(void) { return table[0]; }"
 
@@ -57,16 +57,15 @@ def test_a_command_that_leaves_no_record_is_no_pass(site):
     ],
     ids=["deepbind", "promotion", "dlclose"],
 )
-def test_modelled_bindings_are_those_of_the_same_run(site, tmp_path, monkeypatch, loads):
+def test_modelled_bindings_are_those_of_the_same_run(site, monkeypatch, loads):
     for number, name in enumerate(("a", "b", "c2", "u")):
         site.library(f"lib{name}.so", TABLE % (number, f"in_{name}"), compiler="gcc")
     code = f"from ctypes import CDLL; from _ctypes import dlopen, dlclose; {loads}"
     monkeypatch.chdir(site.root)
-    (folder := tmp_path / "logs").mkdir()
     command = [sys.executable, "-c", code]
-    finished = run_logged(command, folder)
-    files = real_files.Files(finished.watch.folders, command)
-    recording, _ = resolve(read_logs(folder)[0], files)
+    finished = run_logged(command)
+    files = real_files.Files(finished.recorder.folders, command)
+    recording, _ = resolve(read_logs(finished.recorder.logs.values())[0], files)
     scenarios = recorded(simulator_for(files), recording)
     modelled = {
         (file.file_name, name, provider.file_name)
@@ -173,3 +172,26 @@ def test_a_system_library_that_a_wheels_copy_starves(site):
         True,
         True,
     )
+
+
+def test_every_missing_library_is_named(site):
+    names = ["libfirst.so", "libsecond.so"]
+    for name in names:
+        site.library(name)
+    site.module("m.so", needs=names)
+    for name in names:
+        (site / name).unlink()
+    _, _, data = explained(site, sys.executable, "-c", "import m")
+    assert {name for finding in data["findings"] for name in finding["names"]} >= set(names)
+
+
+def test_no_order_is_advised_where_the_other_order_fails_too(site):
+    for package in ("left", "right"):
+        site.library(f"{package}/libcore.so.1", f"void of_{package}() {{}}")
+        user = f"void of_{package}(); void (*kept)() = of_{package};"
+        site.module(f"{package}/_m.so", user, needs=[f"{package}/libcore.so.1"])
+        site.importing(package)
+    installed = Site(site.root.parent / "installed").install(*site.wheels())
+    assert installed.python("import right, left").returncode
+    _, (error,), _ = explained(installed, sys.executable, "-c", "import left, right")
+    assert (error["rule"], error["safe_order"]) == ("soname-clash", [])

@@ -91,3 +91,28 @@ def test_a_file_that_binds_to_itself_is_not_blamed(site):
     code = "import sys; sys.setdlopenflags(258); import a, b"
     result, errors, _ = explained(site, sys.executable, "-c", code)
     assert (result.returncode, errors) == (0, [])
+
+
+REUSES_DESCRIPTORS = """
+import os
+os.closerange(3, 1024)
+files = [open(f"own-{number}", "w") for number in range(3)]
+import ctypes
+ctypes.CDLL("./liblate.so")
+"""
+
+
+def test_a_child_that_reuses_low_descriptors_gets_no_log_and_is_still_recorded(site):
+    site.library("liblate.so", "void absent(); void (*kept)() = absent;")
+    site.write("child.py", REUSES_DESCRIPTORS)
+    parent = "import subprocess, sys; sys.exit(subprocess.call([sys.executable, 'child.py']))"
+    _, _, data = explained(site, sys.executable, "-c", parent)
+    assert [path.read_text() for path in site.root.glob("own-*")] == ["", "", ""]
+    assert "undefined-symbol" in [finding["rule"] for finding in data["findings"]]
+
+
+def test_a_child_with_an_environment_of_its_own_is_reported(site):
+    parent = "import subprocess; subprocess.call(['/bin/true'], env={})"
+    _, _, data = explained(site, sys.executable, "-c", parent)
+    (finding,) = [one for one in data["findings"] if one["rule"] == "incomplete-analysis"]
+    assert "true" in finding["message"]
