@@ -65,22 +65,31 @@ def print_row(job: str, cost: Cost, *bases: tuple[float, str]) -> None:
     print(f"| {job} | {cost.seconds:.2f} s | {memory} | {ratios} |", flush=True)
 
 
-def compare(wheels: dict[str, Path], scratch: Path, rounds: int, auditwheel: bool) -> float:
-    """Returns the sum of the audits' times."""
-    total = 0.0
-    for pin, wheel in wheels.items():
+def listed_wheels() -> dict[str, Path]:
+    lines = (ROOT / "wheels/benchmark.txt").read_text().splitlines()
+    return {pin.replace("==", " "): download(pin) for pin in lines if not pin.startswith("#")}
+
+
+def audits(scratch: Path, rounds: int) -> None:
+    wheels, total = listed_wheels(), 0.0
+    for name, wheel in wheels.items():
         commands: list[Command] = [
             ["check-dup-symbols", wheel],
             [sys.executable, ROOT / "ci/inflate_floor.py", wheel],
             ["sh", "-c", SCRIPT, "sh", wheel, scratch / "unzipped"],
         ]
         ours, floor, script = best(commands, rounds)
-        bases = [(floor.seconds, "floor"), (script.seconds, "script")]
-        if auditwheel:
-            bases.append((measure(["auditwheel", "show", wheel]).seconds, "`auditwheel show`"))
-        print_row(pin.replace("==", " "), ours, *bases)
+        print_row(name, ours, (floor.seconds, "floor"), (script.seconds, "script"))
         total += ours.seconds
-    return total
+    (together,) = best([["check-dup-symbols", *wheels.values()]], rounds)
+    print_row("Those wheels together", together, (total, "their sum"))
+
+
+def auditwheel(scratch: Path, rounds: int) -> None:
+    """It takes minutes, so it runs once."""
+    for name, wheel in listed_wheels().items():
+        ours, theirs = best([["check-dup-symbols", wheel], ["auditwheel", "show", wheel]], 1)
+        print_row(name, ours, (theirs.seconds, "`auditwheel show`"))
 
 
 def many_modules(folder: Path, count: int, preamble: str) -> Path:
@@ -168,20 +177,38 @@ def tree_reading(scratch: Path, rounds: int) -> None:
     print_row("Reading 1,000 CMake targets", Cost(many, 0), (few, "100 targets"))
 
 
+def building(scratch: Path, rounds: int) -> None:
+    """The example, with one source edited, and then with nothing to do."""
+    project = scratch / "example"
+    shutil.copytree(ROOT / "extensions", project, ignore=shutil.ignore_patterns("build"))
+    build: Command = ["packaging-tool", "build", project]
+    measure(build)
+    edit: Command = [
+        "sh",
+        "-c",
+        'echo >>"$0" && exec "$@"',
+        project / "native/pywrap_core.cc",
+        *build,
+    ]
+    edited, idle = best([edit, build], rounds)
+    print_row("The example's build, with nothing to do", idle, (edited.seconds, "after an edit"))
+
+
+PARTS = (audits, auditwheel, scale, repair, by_name, recording, tree_reading, building)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--no-auditwheel", action="store_true", help="it takes minutes")
+    parts = {part.__name__: part for part in PARTS}
+    parser.add_argument(
+        "--only", action="append", choices=parts, help="default: all but auditwheel"
+    )
     arguments = parser.parse_args()
-    lines = (ROOT / "wheels/benchmark.txt").read_text().splitlines()
-    wheels = {pin: download(pin) for pin in lines if not pin.startswith("#")}
     with tempfile.TemporaryDirectory() as scratch:
         print("| Audit or job | Time | Memory | Ratio |\n|---|--:|--:|---|")
-        total = compare(wheels, Path(scratch), arguments.rounds, not arguments.no_auditwheel)
-        (together,) = best([["check-dup-symbols", *wheels.values()]], arguments.rounds)
-        print_row("Those wheels together", together, (total, "their sum"))
-        for part in scale, repair, by_name, recording, tree_reading:
-            part(Path(scratch), arguments.rounds)
+        for name in arguments.only or [name for name in parts if name != "auditwheel"]:
+            parts[name](Path(scratch), arguments.rounds)
 
 
 if __name__ == "__main__":

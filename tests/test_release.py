@@ -56,6 +56,7 @@ def test_the_example_built_in_isolation_runs_its_passes(example_wheel, tmp_path)
 
 
 def test_the_example_is_hosted_where_llvm_already_is(example_wheel, checkout):
+    (checkout / "extensions/pyproject.toml").touch()  # so that the host is chosen again
     result = run(SCRIPTS / "packaging-tool", "build", checkout / "extensions")
     assert result.returncode == 0
     assert "host: flow/_pywrap_mlir" in result.stdout

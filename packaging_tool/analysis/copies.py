@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from packaging_tool.base.tracing import span
 from packaging_tool.elf.file import Contents, ElfFile
+from packaging_tool.elf.mangling import PRIVATE
 from packaging_tool.elf.symbols import GLOBAL
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import (
@@ -41,12 +42,12 @@ class LibraryCopy:
         return [name for name in names if name not in symbols.hidden]
 
     def internals(self) -> Iterator[str]:
-        """Exports that are neither instantiated templates nor the C API, meant for export."""
+        """The exports that a neighbour can meet, without instantiated templates and the C API."""
         symbols = self.file.symbols
         # Most callers stop at the first, and names that were read need no search to give that.
         names = symbols.exports if symbols.exports.is_read else self.exported
         for name in filter(self.library.owns, names):
-            if name in symbols.hidden or matches(self.library.c_api, name):
+            if name in symbols.hidden or PRIVATE in name or matches(self.library.c_api, name):
                 continue
             if symbols.definition(name).binding == GLOBAL:
                 yield name

@@ -20,12 +20,12 @@ def registered_by_program(
     """The registration of `name` in the file, if the program's own calls can lead to it."""
     graph = CallGraph(file.elf)
     text = re.escape(name.encode() + b"\0")
-    places = (
+    places = {
         start + match.start()
         for start, chunk in file.elf.mapped.constants()
         for match in re.finditer(text, chunk)
-    )
-    for function in sorted({user for place in places for user in graph.users(place)}):
+    }
+    for function in sorted(graph.users_of_data(places) if places else ()):
         registrations = StartupCode(file, [function]).registrations(registry) or []
         found = next((entry for entry in registrations if entry.name == name), None)
         if found and (is_called := _is_called(graph, function, program)) is not False:

@@ -4,6 +4,8 @@ import re
 
 # What can stand before a name's outermost scope: vtable, guard, thunk, nesting and qualifiers.
 BEFORE_SCOPE = r"_Z(?:T[VISTCHW]|Thn?\d+_|Tvn?\d+_n?\d+_|G[VR]|GTt|Z|P|K)*(?:N[rVKRO]*)?"
+# After a name, and before a project's: an alias that only that project's files know.
+PRIVATE = ".private."
 
 
 def scope_path(name: str) -> str:

@@ -149,6 +149,7 @@ class Library:
     c_names: str = ""
     signature: list[str] = field(default_factory=list)  # two of these tell that C names are its
     c_api: str = ""  # meant to be exported
+    plain_types: str = ""  # whose objects one copy can hand to another
     unique_registries: str = ""
     unique_owner: str = ""  # if set, those matter only between files that both export this
     default_domain: dict[str, str] = field(default_factory=dict)  # of its Python bindings

@@ -8,6 +8,7 @@ from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.problem import Harm, Problem, Rule
 from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.wording import some
+from packaging_tool.elf.code.immediates import builds_text
 from packaging_tool.elf.mangling import mangled_scope, scope_path
 from packaging_tool.elf.symbols import read_link_symbols
 from packaging_tool.inputs.model import Binary, reading
@@ -26,13 +27,25 @@ def check(context: Context) -> Iterator[Problem]:
     for text in context.required:
         scenario = context.scenarios.whole_import
         if not any(_contains(file, text) for file in scenario.process.objects):
-            yield _not_surely_loaded(
-                context, text, [f for f in context.files if _contains(f, text)]
-            )
+            yield from _without_the_string(context, text)
             continue
         for registry in registries():
             if registry.readers:
                 yield from _unregistered(context, scenario, registry, text)
+
+
+def _without_the_string(context: Context, text: str) -> Iterator[Problem]:
+    """No loaded file has the text whole, but its code may put the text together."""
+    loaded = context.scenarios.whole_import.process.objects
+    built = {file: builds_text(file.elf, text.encode()) for file in context.files}
+    if any(built.get(file) for file in loaded):
+        return
+    holders = [file for file in context.files if built[file] or _contains(file, text)]
+    problem = _not_surely_loaded(context, text, holders)
+    if not holders and any(built[file] is None for file in built if file in loaded):
+        doubt = Doubt("no code puts so short a name together from numbers, which cannot be told")
+        problem = replace(problem, only_if=[doubt])
+    yield problem
 
 
 def nothing_native(text: str) -> Problem:

@@ -1,13 +1,15 @@
-"""A file registers with its own hidden copy of a registry, which nothing ever reads."""
+"""Two hidden copies of a library each keep state that the files take to be one."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 from packaging_tool.analysis.advice import hide
 from packaging_tool.analysis.context import Context
+from packaging_tool.analysis.crossings import Call, calls_of, copy_used_by
 from packaging_tool.analysis.problem import Harm, Problem, Rule
 from packaging_tool.base import limits
-from packaging_tool.base.wording import some
+from packaging_tool.base.wording import short_symbol, some
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import (
     Library,
@@ -23,6 +25,62 @@ RULE = Rule("split-registry")
 
 
 def check(context: Context) -> Iterator[Problem]:
+    lost = list(_lost_registrations(context))
+    yield from lost
+    reported = {file for problem in lost if problem.harm is Harm.STOPS for file in problem.files}
+    for library, holders in Counter(copy.library for copy in context.copies()).items():
+        if holders > 1:
+            crossings = _crossing_objects(context, library)
+            yield from (problem for problem in crossings if reported.isdisjoint(problem.files))
+
+
+def _crossing_objects(context: Context, library: Library) -> Iterator[Problem]:
+    # For each file that is called with the library's objects: one caller for each copy in use.
+    sides: dict[Binary, dict[Binary, Call]] = {}
+    for scenario, loaded in context.loads:
+        for call in calls_of(library, loaded):
+            for side in scenario.process.objects[call.provider], loaded:
+                if holder := copy_used_by(library, side, context.knowledge):
+                    sides.setdefault(call.provider, {}).setdefault(holder, call)
+    for provider, calls in sides.items():
+        copies = (context.knowledge.copies(holder)[library.name] for holder in calls)
+        # Where the loader can join two exported copies, `mixed-copies` judges that.
+        hidden = [copy.file for copy in copies if not any(copy.internals())]
+        for file in hidden:
+            others = (other for other in calls if other is not file)
+            if other := next((o for o in others if _meet(context, file, o)), None):
+                yield _crossing(context, library, provider, {f: calls[f] for f in (file, other)})
+                break
+
+
+def _meet(context: Context, first: Binary, other: Binary) -> bool:
+    return next(context.scenarios.together(first, other), None) is not None
+
+
+def _crossing(
+    context: Context, library: Library, provider: Binary, calls: dict[Binary, Call]
+) -> Problem:
+    first, other = calls
+    files = {provider: "passes the objects on"}
+    for holder, call in calls.items():
+        verb = "defines" if holder is provider else "calls"
+        if call.caller is not holder and holder is not provider:
+            verb = f"lends it to {call.caller}, which calls"
+        files[holder] = f"{context.copy_in(holder, library)}; {verb} {short_symbol(call.function)}"
+    return Problem(
+        rule=RULE,
+        harm=Harm.RISKY,
+        what=f"{first} and {other} each have their own copy of {library}, and hand its objects "
+        f"to each other through {provider}: a pass or an analysis of one is unknown to the other",
+        fix=f"link {library} into {provider} alone, and export from there what the others use",
+        files=files,
+        affected=[] if provider in calls else [provider],
+        cause=("objects", frozenset(calls)),
+        library=library,
+    )
+
+
+def _lost_registrations(context: Context) -> Iterator[Problem]:
     for registry in registries():
         if not registry.reader_text:
             continue

@@ -1,6 +1,6 @@
 import pytest
 
-from packaging_tool import Import, audit
+from packaging_tool import Import, Severity, audit
 from tests.kit import only
 
 REGISTRATION = """
@@ -53,3 +53,19 @@ def test_a_hidden_function_is_found_by_its_name_with_or_without_parameters(site)
     site.module("pkg/_core.so", REGISTRATION, "-fvisibility=hidden")
     site.importing("pkg", "_core")
     assert not audit([site.wheel("pkg")], require=["flow::addPass", "flow::addPass()"]).fails()
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.parametrize("name", ["fuse", "hoist-x", "strip-names", "graph-optimization"])
+def test_a_name_that_the_code_builds_from_numbers(site, compiler, name):
+    source = f"""#include <set>
+        #include <string>
+        static std::set<std::string> names;
+        static bool added = names.insert("{name}").second;
+        extern "C" int has(const char *name) {{ return names.count(name); }}"""
+    site.module("pkg/_m.so", source, compiler=compiler)
+    site.importing("pkg")
+    for text, is_there in (name, 1), (f"{name[:-1]}z", 0):
+        real = site.python(f"import ctypes; exit(ctypes.CDLL('pkg/_m.so').has(b'{text}'))")
+        assert real.returncode == is_there
+        assert audit([site.root], require=[text]).fails(Severity.WARNING) != is_there

@@ -1,25 +1,28 @@
 """One build: compile, choose hosts, link, and audit."""
 
+import fcntl
 import os
 import shutil
-import sysconfig
 from collections.abc import Sequence
+from dataclasses import replace
 
+from packaging_tool.base.findings import Severity
 from packaging_tool.base.steps import Import, Load
 from packaging_tool.commands.choose_host.choice import choose_host
 from packaging_tool.commands.choose_host.outcome import Choice
 
-from . import profiles
+from . import editable, profiles
 from .bolt import Bolt
 from .checking import audit_site
 from .commands import Commands
+from .fingerprint import fingerprint
 from .graph import contents, duplicated_libraries
 from .linking import Linking
 from .ninja_file import Edge
-from .one_mlir import c_api_of, moves
 from .outcome import Built
 from .python_files import check_none_is_the_projects, mirror_python
-from .runner import Job, Log, run_ninja
+from .runner import Job, Log, has_no_work, run_ninja
+from .sharing import Sharing
 from .statistics import read_statistics, record_build
 from .targets import AUTO, Kind, Project, Target
 from .toolchain import Toolchain
@@ -48,13 +51,30 @@ def build(
             raise part.table.error("mlir-source", problem)
     outcome = builder.outcome
     statistics_file = builder.folder.parent / "statistics.json"
-    statistics = read_statistics(statistics_file)
-    is_linked = builder.make(pgo, bolt)
-    record_build(statistics_file, statistics, project.targets, builder.jobs)
-    outcome.statistics = {name: statistics[name] for name in project.targets}
-    if is_linked:
-        outcome.report = audit_site(project, builder.toolchain, outcome.site, builder.hosts)
+    with (builder.folder.parent / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # several processes may import, and so build, at once
+        statistics = read_statistics(statistics_file)
+        is_plain = not pgo and not bolt
+        # Only the audit can tell whether there are notes.
+        outcome.is_unchanged = is_plain and project.fail_on != "note" and builder.is_up_to_date()
+        is_linked = outcome.is_unchanged or builder.make(pgo, bolt)
+        record_build(statistics_file, statistics, project.targets, builder.jobs)
+        outcome.statistics = {name: statistics[name] for name in project.targets}
+        if is_linked:
+            editable.point_at(project, outcome.site)
+            _show_to_clangd(project)
+        if is_linked and not outcome.is_unchanged:
+            builder.audit(is_plain)
     return outcome
+
+
+def _show_to_clangd(project: Project) -> None:
+    """It looks in `build/`. A file there that is not our link belongs to another build system."""
+    link = project.root / "build/compile_commands.json"
+    if link.is_symlink() and link.readlink().is_relative_to(project.folder.parent.name):
+        link.unlink()
+    if not os.path.lexists(link):
+        link.symlink_to(project.folder.relative_to(link.parent) / link.name)
 
 
 class _Builder:
@@ -64,15 +84,35 @@ class _Builder:
         self._project, self._log = project, log
         self._options = [f"-j{jobs}"] if jobs else []
         self.toolchain = Toolchain(project)
-        self.folder = project.root / "build/packaging-tool" / str(sysconfig.get_config_var("SOABI"))
+        self._sharing = Sharing(project)
+        self.folder = project.folder
         self.folder.mkdir(parents=True, exist_ok=True)
         self.outcome = Built(self.folder / _SITE)
         self.jobs: list[Job] = []
-        self.hosts: dict[str, str] = {}  # of the registrations
+        self._passed = self.folder / "passed"  # has the fingerprint of a build with a clean audit
+
+    def _commands(self, profile_flags: Sequence[str] = ()) -> Commands:
+        return Commands(self._project, self.toolchain, self._sharing, self.folder, profile_flags)
+
+    def _fingerprint(self) -> str:
+        return fingerprint(self._project, self._commands().compiling(), self.outcome.site)
+
+    def is_up_to_date(self) -> bool:
+        last = self._passed.read_text() if self._passed.exists() else ""
+        is_the_same = bool(last) and last == self._fingerprint()
+        return is_the_same and has_no_work(self.toolchain.ninja, self.folder)
+
+    def audit(self, is_plain: bool) -> None:
+        outcome = self.outcome
+        outcome.report = audit_site(self._project, self.toolchain, outcome.site)
+        if outcome.report.fails(Severity.WARNING) or outcome.duplicates or not is_plain:
+            return
+        self._passed.write_text(self._fingerprint())
 
     def make(self, pgo: bool, bolt: bool) -> bool:
         """False if a registration has no safe host."""
         project, folder = self._project, self.folder
+        self._passed.unlink(missing_ok=True)
         rewriter = Bolt(project, self.toolchain, self._log) if bolt else None
         flags: list[str] = []
         if pgo:
@@ -81,7 +121,7 @@ class _Builder:
             written = train(project, folder / _INSTRUMENTED, folder / "profile", self._log)
             flags = profiles.optimising_flags(self.toolchain, folder / "profile", written)
         if not rewriter:
-            return self._link(_SITE, flags, ["-s"] if project.strip else [])
+            return self._link(_SITE, flags, [], project.strip)
         if pgo and not self.toolchain.is_clang:  # BOLT splits functions itself
             flags.append("-fno-reorder-blocks-and-partition")
         if not self._link(_BEFORE_BOLT, flags, ["-Wl,--emit-relocs"]):
@@ -94,28 +134,32 @@ class _Builder:
         (folder / _AFTER_BOLT).rename(folder / _SITE)
         return True
 
-    def _link(self, tree: str, profile_flags: Sequence[str], link_flags: Sequence[str]) -> bool:
-        project = self._project
-        commands = Commands(project, self.toolchain, self.folder, profile_flags)
+    def _link(
+        self,
+        tree: str,
+        profile_flags: Sequence[str],
+        link_flags: Sequence[str],
+        strips: bool = False,
+    ) -> bool:
+        project, commands = self._project, self._commands(profile_flags)
         edges = list(commands.compiling())
         self._remove_stale_generated(edges)
-        if any(c_api_of(project, target, {}) for target in project.targets.values()):
-            self._run(edges)  # the dependents' objects tell what the C API library must export
         hosts = {
             target.name: target.host for target in project.registrations if target.host != AUTO
         }
         if homeless := [target for target in project.registrations if target.host == AUTO]:
-            self._make_tree(_PROBE, [*edges, *Linking(commands).edges(_PROBE, hosts, [])])
+            self._make_tree(_PROBE, edges, Linking(commands, _PROBE, hosts), [], False)
             names = {target.path: target.name for target in project.linked}
             for registration in homeless:
                 choice = self._choose(commands, registration)
-                self.outcome.choices[registration.name] = choice
                 if choice.host is None:
+                    self._explain(registration, choice)
                     return False
+                self.outcome.choices[registration.name] = choice
                 hosts[registration.name] = names[choice.host]
         self.outcome.duplicates = list(duplicated_libraries(project, hosts))
-        self.hosts, self.outcome.moves = hosts, list(moves(project, hosts))
-        self._make_tree(tree, [*edges, *Linking(commands).edges(tree, hosts, link_flags)])
+        self.outcome.moves = list(self._sharing.moves(hosts))
+        self._make_tree(tree, edges, Linking(commands, tree, hosts), link_flags, strips)
         return True
 
     def _remove_stale_generated(self, edges: list[Edge]) -> None:
@@ -125,9 +169,23 @@ class _Builder:
             if path.is_file() and path not in outputs:
                 path.unlink()
 
-    def _make_tree(self, tree: str, edges: list[Edge]) -> None:
-        self._run(edges)
-        mirror_python(self._project, self.folder, self.folder / tree)
+    def _explain(self, registration: Target, choice: Choice) -> None:
+        """There is no host. If a file cannot load at all, that is the cause to report."""
+        project = replace(self._project, settings=replace(self._project.settings, require=()))
+        report = audit_site(project, self.toolchain, self.folder / _PROBE)
+        if choice.import_fails and report.fails(Severity.ERROR):
+            self.outcome.report = report
+        else:
+            self.outcome.choices[registration.name] = choice
+        self.outcome.is_linked = False
+
+    def _make_tree(
+        self, tree: str, edges: list[Edge], linking: Linking, flags: Sequence[str], strips: bool
+    ) -> None:
+        if merging := list(linking.merging()):
+            self._run([*edges, *merging])  # the borrowers' code tells what their holder must export
+        self._run([*edges, *merging, *linking.edges(flags, strips)])
+        mirror_python(self._project, self.folder / tree)
 
     def _run(self, edges: list[Edge]) -> None:
         self.jobs += run_ninja(self.toolchain.ninja, self.folder, edges, self._options, self._log)
@@ -147,16 +205,18 @@ class _Builder:
         ]
         if not sequence:
             raise registration.table.error("host", 'is "auto", but there is no package to import')
+        holder = self._sharing.holder_of(registration, {})
         choice = choose_host(
             [self.folder / _PROBE],
             [self.folder / name for name in objects],
             sequence,
             lambda path: path in targets and targets[path].hide_llvm,
             project.settings.neighbours,
+            lender=holder.path if holder else "",
         )
         ours = [
             candidate
             for candidate in choice.candidates
             if candidate.file in targets and targets[candidate.file].install
         ]
-        return Choice(ours)
+        return replace(choice, candidates=ours)

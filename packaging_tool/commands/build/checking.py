@@ -1,8 +1,7 @@
 """Audit what was built, and give the advice in the words of the build table."""
 
-import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,22 +10,17 @@ from packaging_tool.analysis.problem import Problem
 from packaging_tool.auditing.audit import Request, examined
 from packaging_tool.auditing.gate import Gate
 from packaging_tool.auditing.reporting import report_of
-from packaging_tool.base.findings import Finding, Report
+from packaging_tool.base.findings import Report
 from packaging_tool.base.steps import Load
-from packaging_tool.base.wording import demangled
 from packaging_tool.inputs.folder import read_file
-from packaging_tool.known.catalogue import plugin_interfaces
+from packaging_tool.known.catalogue import library_of, plugin_interfaces
 from packaging_tool.rules import undefined_symbol
 
-from .graph import closure
-from .one_mlir import prebuilt_parts
 from .targets import Kind, Project, Target
 from .toolchain import Toolchain
 
 
-def audit_site(
-    project: Project, toolchain: Toolchain, site: Path, hosts: Mapping[str, str]
-) -> Report:
+def audit_site(project: Project, toolchain: Toolchain, site: Path) -> Report:
     if not project.linked:
         return Report(findings=(), copies=(), checked=())
     settings = project.settings
@@ -49,9 +43,8 @@ def audit_site(
             is_of_a_plugin = any(file.name in in_a_program for file in problem.files)
             if problem.rule is not undefined_symbol.RULE or not is_of_a_plugin:
                 problems.append(problem)
-        report = report_of(replace(whole, problems=problems), Gate.of(settings))
-    advised = (_advised(finding, project, toolchain, hosts) for finding in report.findings)
-    return replace(report, findings=tuple(advised))
+        problems = [_advised(problem, project, toolchain) for problem in problems]
+        return report_of(replace(whole, problems=problems), Gate.of(settings))
 
 
 def _in_its_program(project: Project, toolchain: Toolchain, site: Path, plugin: Target) -> Request:
@@ -75,34 +68,42 @@ def _in_its_program(project: Project, toolchain: Toolchain, site: Path, plugin: 
     return Request(paths=[site], program=Path(program), sequence=[Load(plugin.path, own[0].mode)])
 
 
-def _advised(
-    finding: Finding, project: Project, toolchain: Toolchain, hosts: Mapping[str, str]
-) -> Finding:
-    if finding.rule != undefined_symbol.RULE.name or finding.library not in ("llvm", "mlir"):
-        return finding
-    user = next((target for target in project.linked if target.path == finding.files[0]), None)
-    symbol = finding.names[0]
-    archive = user and toolchain.llvm.archive_with(symbol)
-    if not user or not archive:
-        return finding
-    if archive.name.startswith("libMLIR"):
-        key, name = "mlir", archive.stem.removeprefix("libMLIR")
-    else:
-        key, name = "llvm", archive.stem.removeprefix("libLLVM").lower()
+def _advised(problem: Problem, project: Project, toolchain: Toolchain) -> Problem:
+    if problem.rule is not undefined_symbol.RULE or not problem.failure:
+        return problem
+    name = problem.failure.file.name
+    user = next((target for target in project.linked if target.path == name), None)
+    is_of_llvm = any(library and library.copy for library in map(library_of, problem.names))
+    if not user or not is_of_llvm:
+        return problem
+    return replace(problem, fix=lambda: _to_add(user, problem.names, toolchain) or problem.advice)
+
+
+def _to_add(user: Target, symbols: Sequence[str], toolchain: Toolchain) -> str:
+    """The libraries that define the symbols, without those that another of them brings along."""
+    brought = {
+        path: toolchain.llvm.archives(_naming(user, path))
+        for path in toolchain.llvm.archives_with(symbols)
+    }
+    for path in list(brought):
+        if any(path in archives for other, archives in brought.items() if other != path):
+            del brought[path]
+    named = [_naming(user, path) for path in brought]
+    lists = {
+        "llvm": [f'"{name}"' for target in named for name in target.llvm],
+        "mlir": [f'"{name}"' for target in named for name in target.mlir],
+    }
+    if not named:
+        return ""
     if user.kind is Kind.PLUGIN:
-        fix = (
-            f"a plugin links no LLVM: name a `program` that exports {name} in target '{user.name}'"
-        )
-        return replace(finding, fix=fix)
-    for library in closure(project, user)[1:]:
-        parts = prebuilt_parts(project, library, hosts) if library.kind is Kind.SHARED else []
-        if any(archive in toolchain.llvm.archives(part) for part in parts):
-            key, name, user = "exports", _export_pattern(symbol), library
-            break
-    return replace(finding, fix=f"add \"{name}\" to `{key}` in target '{user.name}'")
+        missing = ", ".join([*lists["llvm"], *lists["mlir"]])
+        return f"a plugin links no LLVM: in target '{user.name}', name a `program` with {missing}"
+    additions = [f"{', '.join(names)} to `{key}`" for key, names in lists.items() if names]
+    return f"add {' and '.join(additions)} in target '{user.name}'"
 
 
-def _export_pattern(symbol: str) -> str:
-    """By its C++ name where `exports` can spell that, which covers its overloads too."""
-    name = re.split(r"[(\[]", demangled(symbol))[0]
-    return f"{name}*" if re.fullmatch(r"\w+(::\w+)+", name) else symbol
+def _naming(target: Target, archive: Path) -> Target:
+    """The target as it would be if it named only this archive."""
+    if archive.name.startswith("libMLIR"):
+        return replace(target, llvm=(), mlir=(archive.stem.removeprefix("libMLIR"),))
+    return replace(target, llvm=(archive.stem.removeprefix("libLLVM").lower(),), mlir=())

@@ -9,7 +9,8 @@ from pathlib import Path
 from . import dependencies
 from .graph import closure
 from .ninja_file import Edge
-from .targets import Kind, Project, Target
+from .sharing import Sharing
+from .targets import BuildType, Kind, Project, Target
 from .toolchain import Toolchain, environment_words
 
 
@@ -19,6 +20,7 @@ class Commands:
 
     project: Project
     toolchain: Toolchain
+    sharing: Sharing
     folder: Path
     profile_flags: Sequence[str] = ()
 
@@ -110,18 +112,17 @@ class Commands:
         project, toolchain, is_c = self.project, self.toolchain, source.suffix == ".c"
         visible = closure(project, target)
         words = [*toolchain.launcher, *(toolchain.cc if is_c else [*toolchain.cxx, "-std=c++17"])]
-        words += ["-O2", "-fPIC", *self._include_path(target)]
+        words += [*project.build_type.flags, "-fPIC", *self._include_path(target)]
         if target.kind is Kind.EXTENSION or target.bindings:
             words += self._python_flags()
         if target.bindings:
             words += dependencies.binding_flags(project, target)
         if target.bindings and target.kind is Kind.EXTENSION and not target.exports:
             words.append("-fvisibility=hidden")
-        if any(
-            other.llvm or other.mlir or other.is_c_api or other.kind in (Kind.TABLEGEN, Kind.PLUGIN)
-            for other in visible
-        ):
+        if any(map(self._sees_llvm, visible)):
             words += toolchain.llvm.compile_flags(needs_rtti=bool(target.bindings))
+        elif project.build_type is not BuildType.DEBUG:
+            words.append("-DNDEBUG")
         for other in visible:
             words += dependencies.package_flags(other, "--cflags")
         for flags in (project.flags, target.flags):
@@ -130,6 +131,10 @@ class Commands:
         words += environment_words("CPPFLAGS") + environment_words("CFLAGS" if is_c else "CXXFLAGS")
         return [*words, *self.profile_flags]
 
+    def _sees_llvm(self, target: Target) -> bool:
+        names_it = bool(target.llvm or target.mlir) or self.sharing.has_llvm(target)
+        return names_it or target.kind in (Kind.TABLEGEN, Kind.PLUGIN)
+
     def has_a_runtime(self, target: Target) -> bool:
         """Whether it links nanobind's itself."""
         is_lent = any(other.lends_bindings for other in closure(self.project, target)[1:])
@@ -137,7 +142,8 @@ class Commands:
 
     def nanobind(self, target: Target) -> Edge:
         """Its runtime is compiled once for all targets that would compile it alike."""
-        words = [*self.toolchain.launcher, *self.toolchain.cxx, "-std=c++17", "-O2", "-fPIC"]
+        words = [*self.toolchain.launcher, *self.toolchain.cxx, "-std=c++17", "-fPIC"]
+        words += self.project.build_type.flags
         words += ["-fvisibility=hidden", "-fno-strict-aliasing", "-DNB_BUILD"]
         words += self._python_flags() + dependencies.binding_flags(self.project, target)
         words += [f"-D{define}" for define in self.project.flags.defines]

@@ -12,7 +12,7 @@ from packaging_tool.base.errors import ConfigError
 from packaging_tool.base.tables import Table, read_toml, unknown
 
 from .mlir_python import expand_bindings
-from .targets import AUTO, Flags, Kind, Project, Target, Upstream
+from .targets import AUTO, BuildType, Flags, Kind, Project, Target, Upstream
 
 FAIL_ON = ("error", "warning", "note", "never")
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
@@ -24,13 +24,14 @@ _FLAG_KEYS = ("include-dirs", "defines", "cxxflags", "ldflags")
 _BUILD_KEYS = (
     *_FLAG_KEYS,
     *("targets", "llvm-config", "llvm-link", "launcher", "python-dir", "fail-on", "pgo", "strip"),
+    *("build-type", "rebuild-on-import"),
 )
 _COMMON_KEYS = ("kind", "sources", "deps", "include-dirs", "defines")
 _COMPILED_KEYS = ("cxxflags", "ldflags", "llvm", "mlir", "bindings", "pkg-config")
 _LINKED_KEYS = (*_COMPILED_KEYS, "hide-llvm", "exports", "install")
 _KIND_KEYS = {
     Kind.STATIC: _COMPILED_KEYS,
-    Kind.SHARED: ("path", *_LINKED_KEYS),
+    Kind.SHARED: ("path", "share-llvm", *_LINKED_KEYS),
     Kind.EXTENSION: ("module", *_LINKED_KEYS),
     Kind.PROGRAM: ("path", *_LINKED_KEYS),
     Kind.REGISTRATION: ("host", *_COMPILED_KEYS),
@@ -78,21 +79,23 @@ def load_project(root: Path, limited_api: str = "") -> Project:
     settings = read_settings(tool)
     name = whole.table("project", None).get("name", "") or min(tops, default=root.name)
     return Project(
-        root,
-        table,
-        targets,
-        flags,
-        python_dir,
-        command(pgo, "train"),
-        pgo.get("in-wheels", False),
-        table.choice("fail-on", FAIL_ON) or "error",
-        settings,
-        re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII),
-        table.choice("llvm-link", ("static", "shared")) == "shared",
-        table.get("strip", False),
-        pgo.get("bolt-in-wheels", False),
-        oldest,
-        upstream,
+        root=root,
+        table=table,
+        targets=targets,
+        flags=flags,
+        python_dir=python_dir,
+        train=command(pgo, "train"),
+        pgo_in_wheels=pgo.get("in-wheels", False),
+        fail_on=table.choice("fail-on", FAIL_ON) or "error",
+        settings=settings,
+        identifier=re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII),
+        links_shared_llvm=table.choice("llvm-link", ("static", "shared")) == "shared",
+        strip=table.get("strip", False),
+        bolt_in_wheels=pgo.get("bolt-in-wheels", False),
+        limited_api=oldest,
+        upstream=upstream,
+        build_type=BuildType(table.choice("build-type", list(BuildType)) or BuildType.RELEASE),
+        rebuilds_on_import=table.get("rebuild-on-import", False),
     )
 
 
@@ -153,6 +156,7 @@ def _target(listed: Table, name: str, root: Path, suffix: str, shared: Flags) ->
         path=_installed_path(loose, kind, suffix),
         host=loose.get("host", AUTO) if kind is Kind.REGISTRATION else "",
         hide_llvm=loose.get("hide-llvm", True),
+        shares_llvm=kind is Kind.SHARED and loose.get("share-llvm", True),
         exports=loose.strings("exports"),
         install=loose.get("install", True),
         bindings=loose.choice("bindings", ("nanobind", "pybind11")),

@@ -49,7 +49,7 @@ class _Bindings:
             raise table.error("mlir-source", problem)
 
     def expand(self) -> Upstream:
-        self._c_api.is_c_api = True
+        self._c_api.is_c_api = self._c_api.shares_llvm = True
         files = {
             f"{self._place}/_mlir_libs/{mlir_source.LICENCE}": self._folder / mlir_source.LICENCE
         }

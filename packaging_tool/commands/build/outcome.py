@@ -1,5 +1,6 @@
 """What a build decided, its statistics, and their text."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,15 +36,21 @@ class Built:
     site: Path
     choices: dict[str, Choice] = field(default_factory=dict)
     duplicates: list[list[str]] = field(default_factory=list)
-    moves: list[str] = field(default_factory=list)  # of MLIR libraries into the C API library
-    report: Report | None = None  # None if a registration found no host
+    moves: list[str] = field(default_factory=list)  # of LLVM's libraries into their holder
+    is_linked: bool = True  # False if a registration found no host
+    is_unchanged: bool = False  # since a build whose audit had no error and no warning
+    report: Report | None = None
     statistics: dict[str, TargetStatistics] = field(default_factory=dict)
 
     def fails(self, fail_on: str) -> bool:
-        return not self.report or (fail_on != "never" and self.report.fails(Severity(fail_on)))
+        if not self.is_linked:
+            return True
+        return bool(self.report and fail_on != "never" and self.report.fails(Severity(fail_on)))
 
 
 def outcome_text(outcome: Built, colour: bool = False) -> str:
+    if outcome.is_unchanged:
+        return f"Nothing to do: {line(os.path.relpath(outcome.site))} is up to date.\n"
     parts = [f"{name}: {choice_text(choice)}" for name, choice in outcome.choices.items()]
     parts += [
         "".join(f"{line(row)}\n" for row in rows)

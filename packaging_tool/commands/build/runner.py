@@ -12,7 +12,8 @@ from packaging_tool.base.errors import BuildError
 from .ninja_file import Edge, compilation_database, ninja_text, write_if_changed
 
 _EXPLANATION = "ninja explain: "
-_NOISE = ("ninja: no work to do", "ninja: build stopped")
+_NO_WORK = "ninja: no work to do"
+_NOISE = (_NO_WORK, "ninja: build stopped")
 
 Log = Callable[[str], None]
 
@@ -69,6 +70,12 @@ def run_ninja(
             jobs.append(Job(edge, started + start, end - start, _reason(edge, explanations)))
     _trace(jobs)
     return jobs
+
+
+def has_no_work(ninja: str, folder: Path) -> bool:
+    """By the ninja file that the last build left."""
+    result = subprocess.run([ninja, "-n"], cwd=folder, capture_output=True, check=False)
+    return result.stdout.startswith(_NO_WORK.encode())
 
 
 def _log_entries(folder: Path) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """The build as a sub-command of setuptools' `build`, for wheels, sdists and editable installs."""
 
 import functools
+import json
 import logging
 import os
 import shutil
@@ -14,14 +15,14 @@ from setuptools import Command, Distribution
 from setuptools.command.build import build as setuptools_build
 from setuptools.errors import CompileError
 
-from packaging_tool.base.errors import ConfigError, PackagingToolError
+from packaging_tool.base.errors import PackagingToolError
 
 from .config import load_project
-from .mlir_source import LICENCE, NATIVE, VERSION_FILE
+from .editable import files_to_install
+from .sdist import source_files
 from .targets import Project
 
 _NAME = "build_native"
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc", ".def", ".ipp", ".tcc", ".td")
 
 
 def attach(distribution: Any) -> None:
@@ -42,22 +43,6 @@ def _reported() -> Iterator[None]:
         yield
     except PackagingToolError as error:
         raise CompileError(str(error)) from None
-
-
-def _refuse_outside(project: Project, sources: set[Path]) -> None:
-    """An absolute `include-dirs` or `mlir-source` is the machine's, like the compiler."""
-    tables = [project.table, *(target.table for target in project.targets.values())]
-    folders = [name for table in tables for name in table.strings("include-dirs")]
-    folders += [part.table.get("mlir-source", "") for part in project.upstream]
-    for path in (
-        *sorted(sources),
-        *(project.root / name for name in folders if not os.path.isabs(name)),
-    ):
-        if (relative := os.path.relpath(path, project.root)).partition("/")[0] == "..":
-            raise ConfigError(
-                f"{relative} is outside the project, so an sdist cannot hold it; move it in, or "
-                "link to it from inside"
-            )
 
 
 class BuildNative(Command):
@@ -82,11 +67,6 @@ class BuildNative(Command):
         with _reported():
             return load_project(Path(self.distribution.src_root or os.curdir), limited_api or "")
 
-    @property
-    def _installed(self) -> list[str]:
-        linked = [target.path for target in self._project.linked if target.install]
-        return [*linked, *self._project.python_files]
-
     def run(self) -> None:
         from .build import build
         from .outcome import outcome_text
@@ -98,42 +78,46 @@ class BuildNative(Command):
         sys.stderr.write(outcome_text(outcome))
         if outcome.fails(project.fail_on):
             raise CompileError("the audit of the native build failed; see its findings above")
-        folder = project.python_dir if self.editable_mode else Path(str(self.build_lib))
-        for path in self._installed:
+        if self.editable_mode:
+            self._install_the_finder()
+        else:
+            self._copy(outcome.site)
+
+    def _install_the_finder(self) -> None:
+        # setuptools points this into the editable wheel's `.data` folder.
+        install: Any = self.get_finalized_command("install")
+        folder = Path(install.install_data).with_name("platlib")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in files_to_install(self._project).items():
+            (folder / name).write_text(text, encoding="utf-8")
+
+    def _copy(self, site: Path) -> None:
+        """setuptools packs all that is in its folder, so an earlier build's files must go."""
+        folder, record = Path(str(self.build_lib)), Path(f"{self.build_lib}.native.json")
+        for path in json.loads(record.read_bytes()) if record.exists() else ():
+            if not (self._project.python_dir / path).exists():
+                (folder / path).unlink(missing_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        record.write_text(json.dumps(self._project.installed))
+        for path in self._project.installed:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).unlink(missing_ok=True)  # a running process may have it mapped
-            shutil.copy(outcome.site / path, folder / path)
+            shutil.copy(site / path, folder / path)
 
     def get_outputs(self) -> list[str]:
-        return [f"{self.build_lib}/{path}" for path in self._installed]
+        return [f"{self.build_lib}/{path}" for path in self._project.installed]
 
     def get_output_mapping(self) -> dict[str, str]:
         """For an editable install: where each output really is."""
-        folder = os.path.relpath(self._project.python_dir)
-        pairs = zip(self.get_outputs(), self._installed, strict=True)
+        folder = os.path.relpath(self._project.folder / "site")
+        pairs = zip(self.get_outputs(), self._project.installed, strict=True)
         return {output: f"{folder}/{path}" for output, path in pairs if self.editable_mode}
 
     def get_source_files(self) -> list[str]:
-        """What an sdist needs: sources, the headers around them, and what the settings name."""
-        project = self._project
-        targets = project.targets.values()
-        upstream = [part.folder for part in project.upstream]
-        sources = (
-            source for target in targets for source in target.sources if source.is_absolute()
-        )
-        files = {source for source in sources if not any(map(source.is_relative_to, upstream))}
-        if "sdist" in self.distribution.commands:
-            with _reported():
-                _refuse_outside(project, files)
-        folders = {source.parent for source in files} | set(project.flags.include_dirs)
-        folders.update(folder for target in targets for folder in target.flags.include_dirs)
-        for folder in filter(lambda path: path.resolve().is_relative_to(project.root), folders):
-            found = folder.glob("*") if folder == project.root else folder.rglob("*")
-            files.update(path for path in found if path.suffix in _HEADERS)
-        named = (*project.train, str(project.settings.baseline or ""))
-        files.update(project.root / name for name in named if os.path.isfile(project.root / name))
-        for folder in upstream:
-            trees = (path for name in (NATIVE, "python") for path in (folder / name).rglob("*"))
-            files.update(filter(Path.is_file, [*trees, folder / LICENCE, folder / VERSION_FILE]))
-        relative = (os.path.relpath(path, project.root) for path in files)
-        return sorted(path for path in relative if not path.startswith(".."))
+        if "sdist" not in self.distribution.commands:
+            return []
+        return self._sources
+
+    @functools.cached_property
+    def _sources(self) -> list[str]:
+        with _reported():
+            return source_files(self._project, self.warn)

@@ -1,6 +1,7 @@
 """A project and its targets, as the build sees them."""
 
 import enum
+import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,23 @@ class Kind(enum.StrEnum):
     TABLEGEN = "tablegen"
     PLUGIN = "plugin"
     MLIR_PYTHON = "mlir-python"  # stands for several targets of the other kinds
+
+
+class BuildType(enum.StrEnum):
+    """How code is optimised. Each has a tree of its own."""
+
+    RELEASE = "release"
+    DEBUG = "debug"
+    RELWITHDEBINFO = "relwithdebinfo"
+
+    @property
+    def has_debug_information(self) -> bool:
+        return self is not BuildType.RELEASE
+
+    @property
+    def flags(self) -> list[str]:
+        level = "-O0" if self is BuildType.DEBUG else "-O2"
+        return [level, "-g"] if self.has_debug_information else [level]
 
 
 @dataclass(frozen=True)
@@ -48,6 +66,7 @@ class Target:
     path: str = ""  # where it is installed; empty unless it is linked
     host: str = ""
     hide_llvm: bool = True
+    shares_llvm: bool = False  # it is a library through which its dependents get one LLVM
     exports: tuple[str, ...] = ()
     install: bool = True
     bindings: str = ""
@@ -55,7 +74,7 @@ class Target:
     # TableGen's headers and Python modules, with the arguments that make each.
     outputs: dict[str, tuple[str, ...]] = field(default_factory=dict)
     python_outputs: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    is_c_api: bool = False  # it holds the one MLIR of all that depend on it
+    is_c_api: bool = False  # MLIR's Python bindings expect their MLIR in it
     lends_bindings: bool = False  # it holds nanobind's runtime for them
 
 
@@ -83,17 +102,32 @@ class Project:
     fail_on: str
     settings: Settings
     identifier: str  # the project's name, as C can spell it
-    shares_llvm: bool
+    links_shared_llvm: bool
     strip: bool
     bolt_in_wheels: bool
     limited_api: tuple[int, int] | None  # the oldest Python that an abi3 build is for
     upstream: list[Upstream]
+    build_type: BuildType
+    rebuilds_on_import: bool
+
+    @property
+    def folder(self) -> Path:
+        """Where it is built."""
+        name = str(sysconfig.get_config_var("SOABI"))
+        if self.build_type is not BuildType.RELEASE:
+            name += f"-{self.build_type}"
+        return self.root / "build/packaging-tool" / name
 
     @property
     def python_files(self) -> list[str]:
         """What the build adds to the packages, besides the files that it links."""
         generated = (path for target in self.targets.values() for path in target.python_outputs)
         return [*generated, *(path for part in self.upstream for path in part.files)]
+
+    @property
+    def installed(self) -> list[str]:
+        """All that the build puts into a wheel."""
+        return [*(target.path for target in self.linked if target.install), *self.python_files]
 
     @property
     def linked(self) -> list[Target]:

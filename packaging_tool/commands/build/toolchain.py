@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from packaging_tool.base.errors import BuildError
@@ -61,15 +61,18 @@ class Toolchain:
         words = environment_words("CC")
         return program(words, "CC", "gcc") if words else [*self.cxx, "-x", "c"]
 
-    def symbols(self, option: str, objects: Sequence[Path]) -> set[str]:
-        """By nm, which also reads the objects of a link-time optimised build."""
+    def symbols(self, objects: Sequence[Path]) -> list[tuple[str, str]]:
+        """Each with its letter, by nm, which also reads link-time optimised objects."""
+        if not objects:
+            return []
         nm = program(environment_words("NM") or ["nm"], "NM", "binutils")
-        text = (
-            output_of([*nm, "--portability", "--extern-only", option, *map(str, objects)])
-            if objects
-            else ""
-        )
-        return {row.partition(" ")[0] for row in text.splitlines() if not row.endswith(":")}
+        text = output_of([*nm, "--portability", "--extern-only", *map(str, objects)])
+        rows = (row.split() for row in text.splitlines() if row and not row.endswith(":"))
+        return [(row[0], row[1]) for row in rows]
+
+    @functools.cached_property
+    def objcopy(self) -> list[str]:
+        return program(environment_words("OBJCOPY") or ["objcopy"], "OBJCOPY", "binutils")
 
     @functools.cached_property
     def is_clang(self) -> bool:
@@ -103,7 +106,7 @@ class Toolchain:
         origin = "LLVM_CONFIG or llvm-config"
         return PrebuiltLlvm(
             program([path], origin, f"llvm{version[0] if version else ''}-dev")[0],
-            self._project.shares_llvm,
+            self._project.links_shared_llvm,
         )
 
 
@@ -129,7 +132,9 @@ class PrebuiltLlvm:
     def compile_flags(self, needs_rtti: bool) -> list[str]:
         defines = [word for word in self._ask("--cppflags").split() if word.startswith("-D")]
         rtti = [] if needs_rtti or self._ask("--has-rtti") == "YES" else ["-fno-rtti"]
-        return ["-isystem", self.headers, *defines, *rtti]
+        # Its headers lay classes out by NDEBUG, so that must be as it was when LLVM was built.
+        assertions = [] if self._ask("--assertion-mode") == "ON" else ["-DNDEBUG"]
+        return ["-isystem", self.headers, *defines, *rtti, *assertions]
 
     def tablegen(self, target: Target, arguments: Sequence[str]) -> str:
         """The one of this LLVM's two generators that knows the action."""
@@ -178,9 +183,14 @@ class PrebuiltLlvm:
             raise BuildError(f"{self.folder} has no static LLVM; install llvm-{self.major}-dev")
         return [*(self.folder / f"libMLIR{name}.a" for name in mlir), *llvm]
 
-    def archive_with(self, symbol: str) -> Path | None:
-        archives = sorted([*self.folder.glob("libMLIR*.a"), *self.folder.glob("libLLVM*.a")])
-        return next((path for path in archives if symbol in archive_index(path)), None)
+    def archives_with(self, symbols: Iterable[str]) -> list[Path]:
+        """Those that define the symbols."""
+        wanted, found = set(symbols), []
+        for path in sorted([*self.folder.glob("libMLIR*.a"), *self.folder.glob("libLLVM*.a")]):
+            if defined := wanted.intersection(archive_index(path)):
+                wanted -= defined
+                found.append(path)
+        return found
 
     def _mlir_closure(self, target: Target) -> tuple[list[str], set[str]]:
         names = [name.removeprefix("MLIR") for name in target.mlir]

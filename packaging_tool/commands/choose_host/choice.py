@@ -1,14 +1,15 @@
 """Judge every shared object as a host, and rank the safe ones."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from packaging_tool.analysis.crossings import calls_of, copy_used_by, taking_its_objects
 from packaging_tool.analysis.knowledge import Knowledge
 from packaging_tool.auditing.judging import simulators
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.steps import Import, Load
-from packaging_tool.base.wording import some
+from packaging_tool.base.wording import short_symbol, some, some_symbols
 from packaging_tool.elf.symbols import Symbol, read_link_symbols
 from packaging_tool.inputs.environments import environments
 from packaging_tool.inputs.model import Binary, Progress, Role, reading
@@ -21,7 +22,7 @@ from packaging_tool.model.scenarios.stated import check_sequence
 
 from .needs import Needs, read_needs
 from .outcome import Candidate, Choice
-from .reach import repeated, unreachable
+from .reach import Obstacle, repeated, unreachable
 from .supply import Supply, supplies
 from .what_if import meetings
 
@@ -34,7 +35,9 @@ def choose_host(
     neighbours: Paths = (),
     progress: Progress | None = None,
     archives: Sequence[Path] = (),
+    lender: str = "",
 ) -> Choice:
+    """`lender` names a file from which any host will get the LLVM and MLIR that it needs."""
     with open_inputs(paths, neighbours, progress, whole=True) as inputs:
         found = [environment for environment in environments(inputs) if environment.binaries]
         every = (file for item in inputs for file in item.binaries)
@@ -55,16 +58,12 @@ def choose_host(
             raise InputError("the inputs are several builds that install apart; pass one of them")
         simulator = simulators(fitting)[0].following(ALL_IMPORTS)
         check_sequence([simulator], sequence)
-        judge = _Judge(simulator, sequence, needs, hides_new_copy)
+        judge = _Judge(simulator, sequence, needs, hides_new_copy, lender)
         files = [f for f in fitting[0].binaries if f.role is Role.MAIN and not f.elf.is_program]
         files = [file for file in files if file not in simulator.search.passed_over]
         candidates = [judge.candidate(file) for file in files]
-    return Choice(
-        sorted(
-            candidates,
-            key=lambda candidate: (len(candidate.remedies), candidate.cost, candidate.file),
-        )
-    )
+    candidates.sort(key=lambda candidate: (len(candidate.remedies), candidate.cost, candidate.file))
+    return Choice(candidates, import_fails=bool(judge.failure))
 
 
 class _Judge:
@@ -76,7 +75,9 @@ class _Judge:
         sequence: Sequence[Import | Load],
         needs: Needs,
         hides_new_copy: Callable[[str], bool],
+        lender: str,
     ) -> None:
+        self._lender = lender
         self._simulator, self._needs, self._hides = simulator, needs, hides_new_copy
         self._scenarios, self._is_stated = inferred(simulator), bool(sequence)
         self._knowledge = Knowledge()
@@ -84,6 +85,9 @@ class _Judge:
         actions = [action for step in sequence for action in simulator.resolve(step) or ()]
         self._import = simulator.follow(simulator.start, actions)
         self._importing = "`" + "; ".join(map(str, sequence)) + "`"
+        steps = self._import.since(simulator.start)
+        refused = (each for step in steps for each in step.refused if not each.is_caught)
+        self.failure = next((each.failure for each in refused), None)
 
     def candidate(self, host: Binary) -> Candidate:
         candidate = Candidate(host.name)
@@ -95,7 +99,12 @@ class _Judge:
         for obstacle in repeated(needs.initialised, host, self._import.process, linked):
             candidate.rule_out(*obstacle)
         direct = list(process.objects[host].needs.files)
-        parts = supplies(host, direct, needs, self._knowledge, linked)
+        parts = [] if self._lender else supplies(host, direct, needs, self._knowledge, linked)
+        if self._lender and needs.bundled:
+            candidate.reasons.append(f"shares the one LLVM in {self._lender}")
+        for supply in parts:
+            for obstacle in self._other_copies(host, supply):
+                candidate.rule_out(*obstacle)
         mixes = [self._check_supply(host, supply, candidate) for supply in parts]
         programs = [
             scenario for scenario in self._scenarios.loading(host) if scenario.python is None
@@ -107,12 +116,35 @@ class _Judge:
         candidate.cost = any(mixes), sum(supply.cost for supply in parts), len(programs)
         return candidate
 
+    def _other_copies(self, host: Binary, supply: Supply) -> Iterator[Obstacle]:
+        """The copy whose objects the registry would hand to the registration, if it is another."""
+        library, own = supply.library, supply.lender or host
+        functions = taking_its_objects(library, self._needs.others)
+        for scenario in self._scenarios.all if functions else ():
+            for loaded in scenario.fresh:
+                calls = calls_of(library, loaded)
+                files = [loaded.file, *(call.provider for call in calls)]
+                if not any(functions[0] in file.symbols.exports for file in files):
+                    continue
+                holder = copy_used_by(library, loaded, self._knowledge)
+                if holder and holder is not own and any(self._scenarios.together(holder, host)):
+                    yield Obstacle(
+                        f"it would be handed objects of another {library}, that in {holder.name}, "
+                        f"through {short_symbol(functions[0])}",
+                        f"link {library} into the registry's library alone, and export it there",
+                    )
+                    return
+
     def _check_loading(self, host: Binary, candidate: Candidate) -> Scenario:
         """A scenario that loads the host: the import, if it does."""
         if self._import.has([host]):
             candidate.reasons.append(f"{self._importing} loads it")
             return self._import
-        if self._is_stated:
+        if self.failure:
+            detail = self.failure.message or f"undefined symbol {some_symbols(self.failure.names)}"
+            reason = f"{self._importing} fails at {self.failure.file.name}: {detail}"
+            candidate.rule_out(reason, "mend that load first; `check-dup-symbols` says how")
+        elif self._is_stated:
             verb = "import" if host.entry_points else "load"
             remedy = f"make {self._importing} {verb} it"
             candidate.rule_out(f"{self._importing} does not load it", remedy)

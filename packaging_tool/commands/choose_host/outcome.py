@@ -29,6 +29,7 @@ class Choice:
     """All candidates for one registration."""
 
     candidates: list[Candidate]  # best first
+    import_fails: bool = False  # even without the registration
     line: str = ""  # of the build's own language, that links the registration into the host
 
     @property
@@ -39,13 +40,9 @@ class Choice:
 def choice_text(choice: Choice) -> str:
     lines = [f"host: {choice.host}" if choice.host else "no safe host", ""]
     for candidate in choice.candidates:
-        verdict = (
-            "chosen"
-            if candidate.file == choice.host
-            else "safe"
-            if candidate.eligible
-            else "ruled out"
-        )
+        verdict = "safe" if candidate.eligible else "ruled out"
+        if candidate.file == choice.host:
+            verdict = "chosen"
         lines += [f"{candidate.file}: {verdict}", *(f"  {reason}" for reason in candidate.reasons)]
     if advice := _advice(choice):
         lines += ["", "Any of these would make one:", *(f"  {text}" for text in advice)]

@@ -91,10 +91,13 @@ class _Proof:
         old, new = self._old.loads, self._new.loads
         if any(first.p_vaddr > second.p_vaddr for first, second in itertools.pairwise(new)):
             yield "the segments are out of order"
+        # AArch64 code finds its data by pages of 4 KiB, whichever size the kernel uses.
+        if self._shift and self._shift % max(_PAGES[0], self._old.largest_alignment()):
+            yield "code or data have lost their alignment"
         for page in _PAGES:
             if min(segment.p_align for segment in old) < page or not _is_aligned(old, page):
                 continue  # it was not laid out for such pages
-            if self._shift % page or not _is_aligned(new, page):
+            if not _is_aligned(new, page):
                 yield f"a segment is not aligned to pages of {page >> 10} KiB"
             if min(segment.p_align for segment in new) < page:
                 yield f"a segment asks for smaller pages than {page >> 10} KiB"

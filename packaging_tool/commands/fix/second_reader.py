@@ -60,6 +60,14 @@ class Reading:
         self.tags = dict(self.entries)
         self._strings = self.at(self.tags["DT_STRTAB"], self.tags["DT_STRSZ"])
 
+    def largest_alignment(self) -> int:
+        """That of a section; without sections, all that the segments leave possible."""
+        rows = range(self.elf["e_shnum"])
+        places = (self.elf["e_shoff"] + row * self.elf["e_shentsize"] for row in rows)
+        headers = (struct_parse(self.elf.structs.Elf_Shdr, self.elf.stream, at) for at in places)
+        alignments = [header.sh_addralign for header in headers]
+        return int(max(alignments or [segment.p_align for segment in self.loads]))
+
     def offset(self, address: int) -> int:
         for segment in self.loads:
             if 0 <= address - segment.p_vaddr < segment.p_filesz:

@@ -3,7 +3,7 @@
 import functools
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from .instructions import (
@@ -186,6 +186,17 @@ def references(code: bytes, address: int, target: int) -> Iterator[int]:
             else:
                 holders.discard(word & 31)
         elif _branch(place, word) == target or (word >> 10 in uses and (word >> 5 & 31) in holders):
+            yield place
+
+
+def uses_of_data(code: bytes, address: int, targets: Container[int]) -> Iterator[int]:
+    pages: dict[int, int] = {}  # by the register that holds each
+    for place, word in _words(code, address):
+        if (page := _page(place, word)) is not None:
+            pages[word & 31] = page
+        continue
+        adds_an_offset = word >> 22 == 0x91000000 >> 22
+        if adds_an_offset and pages.get(word >> 5 & 31, 0) + (word >> 10 & 0xFFF) in targets:
             yield place
 
 

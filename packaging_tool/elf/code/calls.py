@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from packaging_tool.base import limits
 from packaging_tool.elf.file import ElfFile
@@ -125,10 +126,21 @@ class CallGraph:
         places = self._search(lambda code, address: self.machine.references(code, address, target))
         return {self.pointers.function_around(place).start for place in places} - {target, 0}
 
+    def users_of_data(self, targets: Container[int]) -> set[int]:
+        """The functions that take the address of any of `targets`. Reads the code once."""
+        places = self._search(lambda code, at: self.machine.uses_of_data(code, at, targets))
+        return {self.pointers.function_around(place).start for place in places} - {0}
+
+    def containing(self, data: bytes) -> set[int]:
+        """The functions whose code has these bytes."""
+        pattern = re.compile(re.escape(data))
+        places = self._search(lambda code, at: (at + hit.start() for hit in pattern.finditer(code)))
+        return {self.pointers.function_around(place).start for place in places} - {0}
+
     def _search(self, find: Callable[[bytes, int], Iterable[int]]) -> Iterator[int]:
         for segment in (segment for segment in self._image.loaded if segment.executable):
             for start in range(0, segment.file_size, _CHUNK):
-                size = min(_CHUNK + 4, segment.file_size - start)
+                size = min(_CHUNK + 8, segment.file_size - start)
                 yield from find(
                     self._image.peek(segment.address + start, size), segment.address + start
                 )

@@ -1,6 +1,6 @@
 """The few operations that matter for following constants, on any machine."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 # `register` is written, or stored. `base` and `number` form a value, an address or a target.
@@ -42,6 +42,9 @@ class Machine(Protocol):
 
     def references(self, code: bytes, address: int, target: int) -> Iterable[int]:
         """The places in the code that call `target` or take its address."""
+
+    def uses_of_data(self, code: bytes, address: int, targets: Container[int]) -> Iterable[int]:
+        """The places in the code that take the address of any of `targets`."""
 
     def has_call(self, code: bytes, address: int, target: int) -> bool:
         """Whether the code calls `target`, and does not merely jump to it."""

@@ -3,7 +3,7 @@
 import functools
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from .instructions import (
@@ -251,6 +251,12 @@ def stub_slot(code: bytes, address: int) -> int | None:
 
 def references(code: bytes, address: int, target: int) -> Iterator[int]:
     return _near(code, address, target, range(target, target + 1))
+
+
+def uses_of_data(code: bytes, address: int, targets: Container[int]) -> Iterator[int]:
+    for end in map(re.Match.end, _RELATIVE_DATA.finditer(code)):
+        if address + end + 4 + _DISPLACEMENT.unpack_from(code, end)[0] in targets:
+            yield address + end
 
 
 def has_call(code: bytes, address: int, target: int) -> bool:

@@ -1,8 +1,9 @@
 """A small project with no LLVM, which builds in about a second."""
 
 import os
+import sys
 
-from tests.kit import Site, tool
+from tests.kit import Site, run, succeed, tool
 
 CONFIG = """
 [project]
@@ -56,3 +57,23 @@ def build(project, *arguments, status=0, **environment):
 def built_site(project):
     (path,) = project.root.glob("build/packaging-tool/*/site")
     return Site(path)
+
+
+def backend(project, hook):
+    code = f"from setuptools import build_meta; build_meta.{hook}('dist')"
+    return run(sys.executable, "-c", code, cwd=project.root)
+
+
+def install_editable(project):
+    """Returns a function that runs Python code in that installation."""
+    result = backend(project, "build_editable")
+    assert result.returncode == 0, result.stderr
+    target = project.root.with_name("editable")
+    (wheel,) = project.root.glob("dist/*editable*.whl")
+    succeed(sys.executable, "-m", "pip", "install", "--target", target, wheel)
+
+    def python(code, **environment):
+        code = f"import site; site.addsitedir({str(target)!r}); {code}"
+        return run(sys.executable, "-B", "-c", code, env=os.environ | environment)
+
+    return python

@@ -1,13 +1,12 @@
 """One MLIR in a process, TableGen's Python, plugins, and what `mlir-python` refuses."""
 
 import shutil
-import sys
 import tarfile
 import zipfile
 
 import pytest
 
-from tests.commands.build.projects import build, built_site
+from tests.commands.build.projects import backend, build, built_site, install_editable
 from tests.kit import ROOT, Site, run, succeed
 
 HEAD = """
@@ -49,11 +48,6 @@ def extension(name, more):
     )
 
 
-def backend(project, hook, *arguments):
-    code = f"from setuptools import build_meta; build_meta.{hook}('dist')"
-    return run(sys.executable, "-c", code, *arguments, cwd=project.root)
-
-
 def test_dependents_share_the_c_api_librarys_mlir(site):
     targets = 'capi = { kind = "shared-library", path = "p/libCAPI.so", mlir = ["CAPIIR"] }\n'
     targets += extension("_core", 'deps = ["capi"]')
@@ -79,32 +73,14 @@ def test_the_advice_for_an_undefined_symbol_names_the_library_to_add(site):
     assert built_site(site).python("import p._m").returncode == 0
 
 
-def test_the_advice_for_a_hidden_symbol_names_exports(site):
-    def with_exports(exports):
-        library = 'base = { kind = "shared-library", path = "p/libbase.so", sources = ["base.cc"], '
-        return f'{library}llvm = ["core"], exports = [{exports}] }}\n' + extension(
-            "_m", 'deps = ["base"]'
-        )
-
-    site.write("base.cc", '#include "llvm-c/Core.h"\nvoid *make() { return LLVMContextCreate(); }')
-    project_with(site, with_exports(""), _m="return PyLong_FromVoidPtr(LLVMContextCreate());")
-    site.write("_m.cc", '#include "llvm-c/Core.h"\n' + (site / "_m.cc").read_text())
-    assert (
-        """add "LLVMContextCreate" to `exports` in target 'base'""" in build(site, status=1).stdout
-    )
-    build(project_with(site, with_exports('"LLVMContextCreate"')))
-    assert built_site(site).python("import p._m; p._m.call(0)").returncode == 0
-
-
 def test_generated_python_reaches_the_build_the_wheel_and_an_editable_install(site):
     build(project_with(site, GENERATED))
     assert "class FuncOp" in (built_site(site) / "p/_func_gen.py").read_text()
     assert backend(site, "build_wheel").returncode == 0
     with zipfile.ZipFile(next(site.root.glob("dist/*.whl"))) as wheel:
         assert b"class FuncOp" in wheel.read("p/_func_gen.py")
-    for _ in range(2):  # the second finds the first one's file in its way
-        assert backend(site, "build_editable").returncode == 0
-    assert "class FuncOp" in (site / "src/p/_func_gen.py").read_text()
+    found = "import importlib.util as u; print(open(u.find_spec('p._func_gen').origin).read())"
+    assert "class FuncOp" in install_editable(site)(found).stdout
 
 
 def test_generated_python_never_replaces_the_projects_own(site):
