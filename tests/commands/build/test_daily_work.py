@@ -1,6 +1,5 @@
 """Editable installs, build types, builds with nothing to do, and sdists."""
 
-from tests.commands.build.projects import SOURCES
 import json
 import tarfile
 import zipfile
@@ -10,6 +9,7 @@ import pytest
 from tests.commands.build.projects import (
     CONFIG,
     COUNT,
+    SOURCES,
     backend,
     build,
     built_site,
@@ -50,9 +50,7 @@ def test_an_editable_install_follows_the_sources_and_the_last_build(project):
 
 
 def test_a_removed_target_reaches_no_wheel(project):
-    extra = (
-        'old = { kind = "shared-library", path = "demo/libold.so" }'
-    )
+    extra = 'old = { kind = "shared-library", path = "demo/libold.so" }'
     for config in CONFIG + extra, CONFIG:
         project.write("pyproject.toml", config)
         assert backend(project, "build_wheel").returncode == 0
@@ -80,9 +78,7 @@ def test_ndebug_is_as_llvm_was_built(project):
     project.write("pyproject.toml", config.replace('util.c"]', 'util.c"], llvm = ["support"]'))
     has_assertions = succeed("llvm-config-19", "--assertion-mode").strip() == "ON"
     test = "ifdef" if has_assertions else "ifndef"
-    project.write(
-        "native/util.c", f"#{test} NDEBUG\n#error\n#endif\n{SOURCES['native/util.c']}"
-    )
+    project.write("native/util.c", f"#{test} NDEBUG\n#error\n#endif\n{SOURCES['native/util.c']}")
     build(project, "--build-type=debug")
 
 
@@ -110,10 +106,8 @@ def test_a_module_that_cannot_load_is_the_first_error(project):
 
 def test_an_sdist_holds_what_the_compiler_reads(project, tmp_path):
     project.write("tables/values.txt", "7")
-    source = (
-        '#define TABLE "../tables/values.txt"\n'
+    source = '#define TABLE "../tables/values.txt"\n'
     source += "int increment(void) { return\n#include TABLE\n; }"
-    )
     project.write("native/util.c", source)
     assert backend(project, "build_sdist").returncode == 0
     with tarfile.open(project / "dist/demo-1.tar.gz") as sdist:
