@@ -38,6 +38,8 @@ class Knowledge:
         self.binding_libraries = functools.cache(lambda file: list(binding_libraries(file)))
         self.type_names = functools.cache(type_names)
         self.mentioned_in = functools.cache(mentioned_in)
+        # One text is searched much faster than its names, one by one.
+        self.export_list = functools.cache(lambda file: "\n".join([*file.symbols.exports, ""]))
         self.identical = functools.cache(are_one_link)
         self.importers = functools.cache(Importers)
         self.absent = functools.cache(lambda plan: Absent(plan, self.importers(plan)))

@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ class Harm(enum.Enum):
 
     STOPS = enum.auto()  # a load fails, the process aborts, or something required is not there
     MIXES_BUILDS = enum.auto()  # one build's code runs with another's code or data
+    MISMATCHES = enum.auto()  # a file cannot load beside the dependency that it was built to use
     RISKY = enum.auto()  # real crashes have this shape
     FRAGILE = enum.auto()  # likewise, but it usually works
     HARMLESS = enum.auto()
@@ -111,6 +112,8 @@ class Problem:
     hops: Sequence[Hop] = ()
     failure: Failure | None = None  # if it is a load that fails
     through_symbols: bool = True  # False if no change of symbols or file names can end it
+    # For a distribution, the version from which on every release has the problem.
+    works_below: Mapping[str, str] = field(default_factory=dict)
     not_checked: str = ""  # for what was left out: how a report's last lines name it
     cause: Hashable = None  # problems of one rule and cause are shown as one finding
     crowd: Hashable = None  # and so are those of one crowd, if there are many

@@ -19,6 +19,7 @@ class _Grades(NamedTuple):
 _PREDICTED = {
     Harm.STOPS: _Grades(sure=ERROR, in_doubt=WARNING),
     Harm.MIXES_BUILDS: _Grades(sure=ERROR, in_doubt=WARNING),
+    Harm.MISMATCHES: _Grades(sure=ERROR, in_doubt=WARNING, remote=WARNING),
     Harm.RISKY: _Grades(sure=WARNING, in_doubt=WARNING),
     Harm.FRAGILE: _Grades(sure=WARNING, in_doubt=NOTE),
     Harm.HARMLESS: _Grades(sure=NOTE, in_doubt=NOTE),

@@ -19,7 +19,7 @@ from packaging_tool.model.python.source.modules import top_of
 from packaging_tool.model.scenarios.inferred import inferred
 from packaging_tool.model.scenarios.simulator import ALL_IMPORTS, Following, Simulator
 from packaging_tool.model.scenarios.stated import stated
-from packaging_tool.rules import CHECKS
+from packaging_tool.rules import CHECKS, missing_dependency, undefined_symbol
 
 from .detecting import detect
 from .grading import grade
@@ -66,6 +66,8 @@ def judge(
     simulator = simulator.following(Following(followed, _awaited(doubted)))
     closer = Context(inferred(simulator, packages), knowledge, only_loaded=True)
     suspected = {problem.rule for problem in doubted}
+    if missing_dependency.RULE in suspected:  # once the library is found, it may lack a symbol
+        suspected.add(undefined_symbol.RULE)
     again = detect(closer, filter(suspected.__contains__, CHECKS))
     problems = [problem for problem in problems if not _rests_on_an_order(problem)]
     return Judgement(context, [*problems, *filter(_is_in_an_import, again)])

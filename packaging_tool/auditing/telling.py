@@ -96,6 +96,7 @@ def _background(group: Group) -> Background:
         releases=tuple(dict.fromkeys(releases)),
         sites=tuple(sites),
         also=tuple(dict.fromkeys(others)),
+        works_below=dict(leader.works_below),
         page=explanation(leader.rule.name),
         is_always_shown=leader.rule.is_always_shown,
         explains_the_end=leader.observed.blame,

@@ -54,6 +54,7 @@ class Background:
     releases: tuple[str, ...] = ()  # the distributions involved, with their versions
     sites: tuple[str, ...] = ()  # lines to point at, best first
     also: tuple[str, ...] = ()  # the headlines of the findings that were merged into it
+    works_below: dict[str, str] = field(default_factory=dict)  # versions, by distribution
     page: str = ""  # that explains its rule, in Markdown
     is_always_shown: bool = False
     explains_the_end: Blame = Blame.NONE  # of a recorded process

@@ -33,6 +33,7 @@ class Environment:
     uses_musl: bool
     rejects: tuple[Binary, ...] = ()  # what the loader would find, and could not read
     is_promised: bool = True  # False for the files of another machine that an input has too
+    python_tag: str = ""  # as in `cp313t`, if only one Python can run it
 
     @functools.cached_property
     def files(self) -> dict[str, Binary]:
@@ -185,6 +186,7 @@ def _split_by_abi(inputs: Choice, pythons: list[Python], wanted: set[str]) -> It
                 _uses_musl(inputs, chosen),
                 (*rejects, *foreign),
                 is_promised=abi in promised or not promised,
+                python_tag=tag or _only_python(inputs, pythons),
             )
 
 
@@ -195,6 +197,13 @@ def _versions(inputs: Choice, pythons: list[Python], tag: str) -> tuple[tuple[in
         if item.interpreter:
             return (python_of(item.interpreter).version,)
     return tuple(sorted({python.version for python in pythons}, reverse=True))
+
+
+def _only_python(inputs: Choice, pythons: list[Python]) -> str:
+    for item in inputs:
+        if item.interpreter:
+            return python_of(item.interpreter).tag
+    return pythons[0].tag if len(pythons) == 1 and any(map(tags.is_pinned, inputs)) else ""
 
 
 def _uses_musl(inputs: Choice, files: tuple[Binary, ...]) -> bool:

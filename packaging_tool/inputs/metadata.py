@@ -48,6 +48,20 @@ class Distribution:
     def required_names(self) -> set[str]:
         return {canonicalize_name(requirement.name) for requirement in self.requirements}
 
+    def requirements_on(self, name: str) -> list["Requirement"]:
+        """A variant such as `NAME-cpu` stands in for `NAME`, unless it is named itself."""
+        named = {each: canonicalize_name(each.name) for each in self.requirements}
+        exact = [each for each in named if named[each] == name]
+        return exact or [each for each in named if name.startswith(f"{named[each]}-")]
+
+    def stays_below(self, name: str, version: str) -> bool:
+        """Whether it admits no release of a dependency from this major version on."""
+        requirements = self.requirements_on(name)
+        later = [f"{version}.{minor}.{patch}" for minor in range(30) for patch in (0, 99)]
+        return bool(requirements) and not any(
+            any(requirement.specifier.filter(later)) for requirement in requirements
+        )
+
     @property
     def requires_python(self) -> str:
         return self._metadata.get("requires_python", "")

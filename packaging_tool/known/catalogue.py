@@ -140,6 +140,21 @@ class TypeRegistry:
 
 
 @dataclass(eq=False)
+class AbiBreak:
+    """A release of a Python package that refuses the modules built for earlier ones."""
+
+    distribution: str
+    first: str  # the major version that breaks them
+    provider: str  # the package's module that has its C API
+    imports: str  # a symbol that each user of that API imports
+    table: str  # a string that each has
+    old_texts: list[str]  # one of these is in a file built for an earlier release
+    new_text: str  # and this is not
+    fetches_at_import: list[str]  # signs that the failure comes as the module is imported
+    message: str
+
+
+@dataclass(eq=False)
 class Library:
     """What is known of one library."""
 
@@ -154,6 +169,9 @@ class Library:
     unique_owner: str = ""  # if set, those matter only between files that both export this
     default_domain: dict[str, str] = field(default_factory=dict)  # of its Python bindings
     types: TypeRegistry | None = None
+    abi_break: AbiBreak | None = None
+    # How the calls end with which Python code has a framework open a library, RTLD_LOCAL.
+    loaders: list[str] = field(default_factory=list)
     plugins: list[PluginInterface] = field(default_factory=list)
     stable_abi: bool = False  # one build can stand in for another, if it does so whole
     mostly_inline: bool = False
@@ -215,6 +233,7 @@ class Library:
 def _library(path: Path) -> Library:
     data: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8"))
     tables = {"copy": CopySigns, "registry": Registry, "system": SystemUse, "types": TypeRegistry}
+    tables["abi_break"] = AbiBreak
     for key, kind in tables.items():
         if key in data:
             data[key] = kind(**data[key])
@@ -326,3 +345,8 @@ def stateful_part(soname: str, symbol: str) -> str:
     """The part of a system library whose state `symbol` works on, or ''."""
     library = system_use(soname)
     return library.part_of(symbol) if library else ""
+
+
+@functools.cache
+def framework_loaders() -> tuple[str, ...]:
+    return tuple(name for library in libraries().values() for name in library.loaders)

@@ -4,7 +4,6 @@ Reading this machine's copies instead would make a wheel's verdict depend on the
 """
 
 import functools
-import itertools
 import json
 import re
 import tomllib
@@ -61,8 +60,16 @@ def is_from_python(symbol: str) -> bool:
     return bool(_pattern("python_symbols").match(symbol))
 
 
-def not_from_python(symbols: Iterable[str]) -> Iterator[str]:
-    return itertools.filterfalse(_pattern("python_symbols").match, symbols)
+@functools.cache
+def pythons_exporting() -> dict[str, list[str]]:
+    """For each symbol of any CPython, the tags of those that export it, oldest first."""
+    groups = ((tags.split(), names) for tags, names in system_facts("python").items())
+    return {name: tags for tags, names in groups for name in names}
+
+
+@functools.cache
+def known_pythons() -> frozenset[str]:
+    return frozenset(tag for tags in system_facts("python") for tag in tags.split())
 
 
 def may_define(soname: str, symbol: str) -> bool:
@@ -79,7 +86,7 @@ def is_always_linked(symbol: str) -> bool:
 
 @functools.cache
 def system_facts(name: str) -> dict[str, Any]:
-    """The output of `ci/derive_system_libraries.py`."""
+    """The output of the `ci/derive_*.py` scripts."""
     path = _DATA / f"{name}.json"
     return json.loads(path.read_bytes()) if path.exists() else {}
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from packaging_tool.analysis import mismatches
 from packaging_tool.analysis.advice import origin_path
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
@@ -40,7 +41,9 @@ def check(context: Context) -> Iterator[Problem]:
     for load in failed_loads(context, Refusal.MISSING):
         failure, search = load.failure, context.scenarios.search
         holders = failure.others or copies_of(failure, context.scenarios.environment)
-        if not holders:
+        if not holders and (mismatch := mismatches.of_a_missing_library(load)):
+            yield _beside_another_release(load, mismatch)
+        elif not holders:
             yield _from_outside(load)
         elif not search.behind_a_token(failure.names[0], failure.file)[1]:
             yield _off_the_path(load, holders[0])
@@ -57,6 +60,11 @@ def _problem(load: FailedLoad, cause: _Cause, others: dict[Binary, str]) -> Prob
         files={file: f"needs {name}" if file.elf.contents else f"is opened at {site}"} | others,
     )
     return replace(problem, cause=(name, file.distribution))
+
+
+def _beside_another_release(load: FailedLoad, mismatch: mismatches.Mismatch) -> Problem:
+    doubt = None if mismatch.is_certain else Doubt("no dependency outside the inputs brings it")
+    return mismatches.as_a_mismatch(load, _problem(load, _Cause("", "", doubt), {}), mismatch)
 
 
 def _off_the_path(load: FailedLoad, holder: Binary) -> Problem:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from packaging_tool.analysis import mismatches
 from packaging_tool.analysis.advice import can_change
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
@@ -13,6 +14,7 @@ from packaging_tool.base.wording import some, some_symbols
 from packaging_tool.elf.names import common
 from packaging_tool.inputs.model import Binary
 from packaging_tool.known.catalogue import library_of
+from packaging_tool.known.system import pythons_exporting
 from packaging_tool.model.loader.objects import LoadedObject, Refusal
 from packaging_tool.model.scenarios.failures import is_only_called, is_shadowed
 
@@ -59,6 +61,11 @@ def _missing_symbols(load: FailedLoad, names: Sequence[str]) -> Problem:
     elif impostors := [need for need in loaded.needs.files if need.is_given and not file.is_given]:
         fix = f"give {impostors[0]} a SONAME of its own, or leave it out of its wheel"
         files[impostors[0]] = f"stands in for the system's {impostors[0].elf.soname}"
+    elif exporters := pythons_exporting().get(names[0]):
+        fix = (
+            f"stop using {names[0]}, which only {_python_range(exporters)} exports; if Cython or "
+            "another generator wrote the call, run a release of it that knows this Python"
+        )
     elif failure.others:
         fix = f"link {file} against {failure.others[0]}"
     elif hiders and can_change(hiders[0]) and not hiders[0].elf.is_program:
@@ -76,13 +83,21 @@ def _missing_symbols(load: FailedLoad, names: Sequence[str]) -> Problem:
     problem = load.problem(
         RULE, what=f"undefined symbol {symbols}", fix=fix, files=files, only_if=doubts
     )
-    return replace(
+    problem = replace(
         problem,
         names=names,
         narrowed=partial(_missing_symbols, load),
         library=library,
         cause=(file.distribution, library, provider or (hiders[0] if hiders else loaded.root)),
     )
+    mismatch = None if hidden else mismatches.of_symbols(load, names)
+    return mismatches.as_a_mismatch(load, problem, mismatch) if mismatch else problem
+
+
+def _python_range(tags: Sequence[str]) -> str:
+    first, last = (f"{tag[2]}.{tag[3:].removesuffix('t')}" for tag in (tags[0], tags[-1]))
+    kind = "free-threaded Python" if all(tag.endswith("t") for tag in tags) else "Python"
+    return f"{kind} {first}" if first == last else f"{kind} {first} to {last}"
 
 
 def _named_provider(loaded: LoadedObject, names: Sequence[str]) -> Binary | None:
@@ -110,7 +125,9 @@ def _missing_version(load: FailedLoad, names: Sequence[str]) -> Problem:
         fix = f"install a newer {need}, or a build of {file} for an older system"
     files = {file: f"needs version {versions}", need: "does not define it"}
     problem = load.problem(RULE, verb=verb, what=what, fix=fix, files=files)
-    return replace(problem, names=names, narrowed=partial(_missing_version, load), cause=need)
+    problem = replace(problem, names=names, narrowed=partial(_missing_version, load), cause=need)
+    mismatch = None if hidden else mismatches.of_versions(load, what)
+    return mismatches.as_a_mismatch(load, problem, mismatch) if mismatch else problem
 
 
 def _hidden_by_the_variable(load: FailedLoad, names: Sequence[str]) -> tuple[Binary, Binary] | None:

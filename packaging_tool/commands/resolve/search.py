@@ -66,7 +66,8 @@ class _Step:
     def below(self, item: Input, error: Finding) -> "_Step":
         name = item.distribution
         reason = f"{item.version} fails with {_described(error)}"
-        return _Step(self.bounds | {name: item.version}, self.reasons | {name: reason})
+        bound = error._background.works_below.get(name, item.version)
+        return _Step(self.bounds | {name: bound}, self.reasons | {name: reason})
 
     @property
     def constraints(self) -> list[str]:

@@ -58,6 +58,7 @@ class Refusal(enum.Enum):
     SYMBOL = enum.auto()
     STATIC_TLS = enum.auto()
     ENTRY_POINT = enum.auto()  # it is Python that refuses
+    OLD_ABI = enum.auto()  # it is a package whose C API the file uses
 
 
 class Failure(NamedTuple):

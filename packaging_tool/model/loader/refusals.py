@@ -43,7 +43,7 @@ def failures_of(
         )
     versions = [] if musl else list(_missing_versions(loaded, search))
     yield from versions
-    if not versions and (names := _undefined(loaded, objects, musl)):
+    if not versions and (names := _undefined(loaded, objects, search, musl)):
         yield Failure(Refusal.SYMBOL, file, names, message="undefined symbol")
 
 
@@ -71,7 +71,9 @@ def _missing_versions(loaded: LoadedObject, search: Search) -> Iterator[Failure]
                 )
 
 
-def _undefined(loaded: LoadedObject, objects: _Objects, musl: bool) -> tuple[str, ...]:
+def _undefined(
+    loaded: LoadedObject, objects: _Objects, search: Search, musl: bool
+) -> tuple[str, ...]:
     """The strong references that nothing in scope provides, or could in another release."""
     file = loaded.file
     providers = {
@@ -80,7 +82,9 @@ def _undefined(loaded: LoadedObject, objects: _Objects, musl: bool) -> tuple[str
         for version in versions
     }
     named, unnamed = [], []
-    for name in system.not_from_python(loaded.bindings.unresolved):
+    for name in loaded.bindings.unresolved:
+        if system.is_from_python(name) and not search.python_lacks(name):
+            continue
         reference = file.symbols.reference(name)
         if reference.binding == WEAK:
             continue

@@ -14,6 +14,7 @@ from packaging_tool.base.file_names import without_hashes
 from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.folder import read_among_others
 from packaging_tool.inputs.model import PREFIX, SITE, Binary, Input, Role, location_of, real_path
+from packaging_tool.inputs.prefixes import python_of
 from packaging_tool.inputs.tags import ABIS, machine_of
 from packaging_tool.known import system
 
@@ -32,6 +33,8 @@ class Search:
     def __init__(self, environment: Environment, program: Path | None = None) -> None:
         """`program` is what opens the libraries, whose `RPATH` they then inherit."""
         self._environment = environment
+        interpreters = (item.interpreter for item in environment.inputs)
+        self._interpreter = next(filter(None, interpreters), None)
         self._musl, self.system_of = environment.uses_musl, environment.system_of
         files = (*environment.rejects, *environment.binaries)
         self._real = {real_path(file.path): file for file in files if file.path}
@@ -79,6 +82,25 @@ class Search:
             self._found[key] = next(filter(None, self._candidates(name, folders, user)), None)
             _log.debug("%s needs %s: %s, from %s", user.name, name, self._found[key], folders)
         return self._as_shipped(name, chain[-1], self._found[key])
+
+    def python_lacks(self, symbol: str) -> bool:
+        """Whether it is part of some CPython's API, and surely not of this installation's."""
+        tag, exporters = self._environment.python_tag, system.pythons_exporting().get(symbol)
+        if not exporters:
+            return False
+        if self._python_files:
+            return not any(symbol in file.symbols.exports for file in self._python_files)
+        return tag in system.known_pythons() and tag not in exporters
+
+    @functools.cached_property
+    def _python_files(self) -> list[Binary]:
+        """The interpreter and its libraries, if they can be read and are the installation's."""
+        interpreter = self._interpreter
+        if not self._opener or not interpreter:
+            return []
+        needed = [self.find(name, self._opener) for name in self._opener[0].elf.needed]
+        is_ours = python_of(interpreter).tag == self._environment.python_tag
+        return [*self._opener, *filter(None, needed)] if is_ours and all(needed) else []
 
     def without_the_variable(self, name: str, user: Binary) -> Binary | None:
         """What the user's search would find if LD_LIBRARY_PATH were not set."""

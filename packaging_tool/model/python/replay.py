@@ -136,8 +136,9 @@ class Replay:
             elif event.key not in self._state.imported:
                 yield from self._import(event, conditions)
         yield from self._postponed
-        # Once a package has caught the failure of a module, no user is taken to ask for that.
-        self._state.imported |= self._failed - {""}
+        # Once a package has caught the failure of a module, only a stated import asks for that.
+        if not self._is_stated:
+            self._state.imported |= self._failed - {""}
 
     def fail(self, load: PlannedLoad) -> None:
         """The last load raises. That ends the imports around it, up to one that is caught."""

@@ -132,6 +132,8 @@ def _symbol_doubt(refused: Refused, holders: tuple[Binary, ...], scenario: Scena
     names, symbols, python = refused.failure.names, refused.loaded.file.symbols, scenario.python
     if not python or any(symbols.reference(name).version for name in names):
         return ""  # a version names the library that must have the symbol
+    if any(map(system.is_from_python, names)):
+        return ""
     for soname in system.PYTHON_MAY_LINK:
         if len(common(names, system.system_library(soname).symbols.exports)) == len(names):
             return f"Python itself has not loaded {soname}, as some builds of it do"

@@ -9,11 +9,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from packaging_tool.base.file_names import has_a_python_suffix
+from packaging_tool.base.file_names import has_a_python_suffix, without_hashes
 from packaging_tool.base.steps import Load, Run
 from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.model.loader.objects import Refusal
 from packaging_tool.model.loader.static_tls import SURPLUS
 from packaging_tool.model.python.events import Certainty, ImportModule, Reason, Uncertainty
+from packaging_tool.model.python.source.mentions import Mentions
 from packaging_tool.model.python.source.modules import parent_of, top_of
 
 from .overlaps import Overlaps
@@ -31,6 +33,7 @@ def inferred(
     entries = explorer.import_each()
     explorer.run_programs()
     entries += explorer.load_orphans()
+    explorer.load_after_their_frameworks()
     explorer.import_under_leaked_flags(entries)
     explorer.load_after_global_loads(every_overlap)
     explorer.fill_static_tls()
@@ -141,6 +144,27 @@ class _Explorer:
                 loaded.update(ends[-1].process.objects)
         return ends
 
+    def load_after_their_frameworks(self) -> None:
+        """Tries a load again once other distributions have loaded the libraries that it lacks.
+
+        An extension often finds its framework only by SONAME, because that is imported first.
+        """
+        lenders: dict[str, Scenario] = {}
+        for scenario in sorted(self._found, key=lambda scenario: scenario.rank):
+            if scenario.python and not scenario.uncertainty and not scenario.has_ended:
+                for loaded in scenario.fresh:
+                    soname = loaded.file.elf.soname
+                    if loaded.file.is_given and without_hashes(soname) == soname:
+                        lenders.setdefault(soname, scenario)
+        for scenario in list(self._found):
+            failures = (refused.failure for refused in scenario.refused)
+            lacking = [each for each in failures if each.refusal is Refusal.MISSING]
+            names = [each.names[0] for each in lacking if not each.others]  # not its own
+            earlier = dict.fromkeys(lenders[name] for name in names if name in lenders)
+            if earlier and scenario.python:
+                actions = [action for lender in earlier for action in lender.actions]
+                self._follow(self._simulator.start, [*actions, *scenario.actions])
+
     def import_under_leaked_flags(self, entries: list[Scenario]) -> None:
         """Tries each import after another package's that leaves the `dlopen` flags changed."""
         leaks: dict[object, dict[str, Scenario]] = {}
@@ -185,7 +209,9 @@ class _Explorer:
         )
         return {
             key
-            for key, importer in index.mentioned_in_imports(filter(self._is_wanted, suspects))
+            for key, importer in Mentions(index).importers_of(
+                set(filter(self._is_wanted, suspects))
+            )
             if any(
                 isinstance(event, ImportModule) and event.key == key
                 for event in self._plan.events(importer)

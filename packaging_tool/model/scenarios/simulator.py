@@ -23,8 +23,9 @@ from packaging_tool.model.python.plan import Plan
 from packaging_tool.model.python.replay import PlannedLoad, PythonState, Replay, Setting
 from packaging_tool.model.python.source.modules import top_of
 
+from .abi_breaks import abi_failures
 from .failures import ends_the_load, refusals_among, with_its_doubt
-from .scenario import Action, Opening, Scenario
+from .scenario import Action, Opening, Refused, Scenario
 
 
 class Following(NamedTuple):
@@ -198,18 +199,16 @@ class Simulator:
             return True
         known = list(process.global_scope) if setting.mode & Mode.GLOBAL else None
         fresh = process.open(file, setting.mode | (Mode.LAZY if setting.is_lazy else 0))
-        refused = [
-            with_its_doubt(
-                attempt._replace(
-                    site=load.site, is_caught=load.is_caught, is_import=load.is_import
-                ),
-                scenario,
-                self.environment,
-            )
-            for attempt in refusals_among(
-                fresh, imported=process.objects.get(file) if load.is_import else None
-            )
-        ]
+        attempts = refusals_among(fresh, process.objects.get(file) if load.is_import else None)
+        if scenario.python:
+            for loaded in fresh:
+                failures = abi_failures(loaded.file, self.environment)
+                attempts += [Refused(failure, loaded) for failure in failures]
+        asked = (
+            attempt._replace(site=load.site, is_caught=load.is_caught, is_import=load.is_import)
+            for attempt in attempts
+        )
+        refused = [with_its_doubt(attempt, scenario, self.environment) for attempt in asked]
         scenario.refused += refused
         is_sure = not setting.conditions and not action.uncertainty
         if is_sure and any(

@@ -2,10 +2,12 @@
 
 import re
 import sys
+from collections.abc import Iterator
 
 from packaging_tool.inputs.model import LIBRARY_NAME, SITE, location_of
 from packaging_tool.model.python.events import (
     REFUSED_IMPORT,
+    Conditions,
     Flags,
     ImportModule,
     ImportOutside,
@@ -17,6 +19,7 @@ from packaging_tool.model.python.events import (
     SetFlags,
     Uncertainty,
 )
+from packaging_tool.model.python.source.mentions import Mentions
 from packaging_tool.model.python.source.modules import (
     WILDCARD,
     child_of,
@@ -168,6 +171,8 @@ def _open_one(frame: Frame, name: Value, mode: Value) -> bool:
     conditions, is_caught = run.conditions, run.survives("OSError")
     if len(files) > 1:
         conditions += (frame.uncertain(Reason.UNKNOWN_TARGET),)
+    elif list(files) == index.unneeded_libraries(package) and not run.subject:
+        conditions = _without_the_helpers_own(frame, conditions)
     frame.meet(files.values())
     for location in files.values():
         run.events.append(OpenLibrary(location, False, flags, frame.site, conditions, is_caught))
@@ -179,12 +184,36 @@ def _open_one(frame: Frame, name: Value, mode: Value) -> bool:
     return bool(locations)
 
 
+def _without_the_helpers_own(frame: Frame, conditions: Conditions) -> Conditions:
+    """A package's only library is shipped to be loaded, whatever its loader module asks first."""
+    if frame.scope.key == frame.run.key:
+        return conditions
+    helper = f"{frame.program.index.sources[frame.scope.key]}:"
+    return tuple(
+        condition
+        for condition in conditions
+        if condition.reason is not Reason.CONDITION or not condition.site.startswith(helper)
+    )
+
+
 def _spelled_out(frame: Frame) -> list[str]:
-    """Libraries whose file names stand in the calling code, for a path past following."""
+    """For a path past following: the libraries whose names stand nearest to the call."""
     index = frame.program.index
-    for key in (frame.scope.key, frame.run.key):
-        names = set(_QUOTED_NAME.findall(index.text(key).decode(errors="replace")))
+    for text in _texts_around(frame):
+        names = set(_QUOTED_NAME.findall(text.decode(errors="replace")))
         libraries = sorted(filter(LIBRARY_NAME.search, names))
         if found := [at for name in libraries for at in index.by_file_name.get(name, ())]:
             return found
     return []
+
+
+def _texts_around(frame: Frame) -> Iterator[bytes]:
+    """The calling line, its module, the one being imported, and then what those import."""
+    index, callers = frame.program.index, (frame.scope.key, frame.run.key)
+    yield b"".join(index.text(frame.scope.key).splitlines()[frame.line - 1 : frame.line])
+    yield from map(index.text, callers)
+    mentions = [mention for key in callers for mention in Mentions(index).of(key)]
+    keys = {mention.key for mention in mentions}
+    keys.update(child_of(mention.key, name) for mention in mentions for name in mention.names)
+    own = (key for key in keys if key in index.sources and top_of(key) == top_of(callers[0]))
+    yield b"\n".join(map(index.text, sorted(own)))

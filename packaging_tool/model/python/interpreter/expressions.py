@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import partial
 
 from packaging_tool.base import limits
+from packaging_tool.known.catalogue import framework_loaders
 from packaging_tool.model.python.events import least_likely
 
-from . import calls, objects, operators
+from . import calls, effects, objects, operators
 from .bodies import on_yield
 from .escaping import escape, iterate
 from .frame import Frame, OutOfStepsError, Way
@@ -50,6 +51,8 @@ def evaluate(frame: Frame, node: ast.expr | None) -> Value:
             callee = evaluate(frame, node.func)
             given = arguments(frame, node.args, node.keywords)
             frame.line = node.lineno
+            if _is_a_frameworks_loader(node.func):
+                return effects.open_library(frame, given.get(0, "path", "library_filename"))
             return calls.call(frame, callee, given)
         case ast.List() | ast.Set() | ast.Tuple():
             return _items(frame, node.elts, is_mutable=not isinstance(node, ast.Tuple))
@@ -262,3 +265,13 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
 def _unpacked(frame: Frame, position: Value, value: Value) -> Value:
     items = Items(iterate(frame, value))
     return frame.attempt(operators.element, items, position)
+
+
+def _is_a_frameworks_loader(function: ast.expr) -> bool:
+    """By its spelling, since the framework's code is native, or is not among the inputs."""
+    names: list[str] = []
+    while isinstance(function, ast.Attribute):
+        names.insert(0, function.attr)
+        function = function.value
+    spelled = ".".join(["", getattr(function, "id", ""), *names])
+    return any(spelled.endswith(f".{loader}") for loader in framework_loaders())

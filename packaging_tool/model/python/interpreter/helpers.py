@@ -22,6 +22,7 @@ from packaging_tool.model.python.events import (
     least_likely,
 )
 from packaging_tool.model.python.source.inventory import LOADER_WORDS, Helper
+from packaging_tool.model.python.source.mentions import is_library_code
 from packaging_tool.model.python.source.modules import ModuleIndex, top_of
 
 from . import calls, objects
@@ -63,7 +64,7 @@ def follow_helpers(program: Program) -> None:
         leads = {}
         for key, names in program.inventory.callers(helpers, anywhere=not hop).items():
             matters = not telling.isdisjoint(names) or _names_a_library(index, key)
-            if matters and hop < limits.PYTHON_HELPER_HOPS:
+            if matters and is_library_code(key) and hop < limits.PYTHON_HELPER_HOPS:
                 leads[key] = names
             else:
                 program.unresolved_names |= names  # so those helpers' loads stay possible

@@ -24,6 +24,7 @@ from packaging_tool.model.python.source.inventory import (
     may_choose_a_mode,
     words_of,
 )
+from packaging_tool.model.python.source.mentions import is_library_code
 from packaging_tool.model.python.source.modules import ModuleIndex, parent_of, top_of
 from packaging_tool.model.python.source.slicing import bearing_on
 from packaging_tool.model.python.source.syntax import Syntax, UnreadableError
@@ -188,6 +189,8 @@ class Program:
 
     def _import(self, key: str, module: _Evaluated, supposed: Supposition | None = None) -> None:
         run = Run(self, key, supposed=supposed, events=module.events, risks=module.risks)
+        if not supposed and self.is_of_interest(key) and self.gives_up_on(key):
+            return
         try:
             syntax = self._syntax(key)
         except UnreadableError:
@@ -198,7 +201,6 @@ class Program:
         bearing = self._worth_following(key, syntax)
         if supposed:
             bearing |= bearing_on(syntax, words_of(supposed.target.rpartition("/")[2]) - {"so"})
-        run.is_exhausted = self.is_of_interest(key) and self.gives_up_on(key)
         for statement in syntax.tree.body:
             run.statement_start = run.steps
             is_after_the_failure = supposed and supposed.site and not hasattr(statement, "name")
@@ -214,6 +216,7 @@ class Program:
             except GIVING_UP:
                 self.assume_the_worst(key, TOO_LONG)
                 run.is_exhausted |= run.steps > limits.PYTHON_STEPS
+                self.spent[top_of(key)] += run.steps
                 run.steps = 0
         if supposed:
             run.undo(0)
@@ -276,11 +279,11 @@ class Program:
     def assume_the_worst(self, key: str, problem: str) -> None:
         """For source that was not read, or not to its end."""
         location, package = self.index.sources[key], self.index.root_of(key)
-        source = self.index.source(key)
-        chooses = source.is_too_large or may_choose_a_mode(source.read())
         if location in self.gaps:
             return
-        self.note_gap(Gap(location, problem, chooses))
+        source = self.index.source(key)
+        chooses = source.is_too_large or may_choose_a_mode(source.read())
+        self.note_gap(Gap(location, problem, chooses and is_library_code(key)))
         conditions = (Uncertainty(Reason.NOT_READ, location),)
         events: list[Event] = []
         if chooses:

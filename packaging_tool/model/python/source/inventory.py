@@ -10,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
+from packaging_tool.known.catalogue import framework_loaders
+
 from .modules import ModuleIndex, parent_of, top_of
 
 # Whatever reaches the loader is spelt with one of these, or is built and then passed to `exec`.
@@ -17,11 +19,12 @@ LOADER_WORDS = frozenset(
     {
         *("setdlopenflags", "dlopen", "_dlopen", "CDLL", "PyDLL", "cdll", "pydll"),
         *("LoadLibrary", "LibraryLoader", "load_extension", "load_library"),
+        *(name.rpartition(".")[2] for name in framework_loaders()),
     }
 )
 _WORD = re.compile(r"\w+")
 _FEW_WORDS = 40  # searching a text for each of so many is quicker than splitting it into words
-_ALWAYS = (b"dlopen", b"CDLL", b"load_extension")
+_ALWAYS = (b"dlopen", b"CDLL", b"load_extension", *map(str.encode, framework_loaders()))
 _WITH_CTYPES = (b"PyDLL", b"cdll", b"pydll", b"LibraryLoader")
 _COMPUTED_NAME = re.compile(
     rb"getattr\(\s*_?ctypes\s*,\s*(?!['\"]c_)|ctypes\.__dict__|vars\(ctypes"

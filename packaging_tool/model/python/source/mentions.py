@@ -5,10 +5,10 @@ Text only ever rules an import out. Whether one runs is decided from the syntax 
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from .modules import ModuleIndex, child_of, parent_of
+from .modules import ModuleIndex, child_of, parent_of, top_of
 
 # It starts with a literal, which `re` finds many times faster than the start of a line.
 _STATEMENT = re.compile(
@@ -54,6 +54,16 @@ class Mentions:
         for module, names in set(_STATEMENT.findall(b"\n" + text)):
             found += self._resolved(package if module.startswith(b".") else "", module, names)
         return found
+
+    def importers_of(self, keys: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Those of the modules that their package's source may import, each with its importer."""
+        packages = {top_of(key) if "/" in key else "" for key in keys}
+        for importer in self._index.sources if keys else ():
+            if packages.isdisjoint(("", top_of(importer))):
+                continue
+            for module, names in self.of(importer):
+                named = (module, *(child_of(module, name) for name in names))
+                yield from ((key, importer) for key in named if key in keys)
 
     def quoted_in(self, key: str) -> Iterator[Mention]:
         """The strings that look like a module's name."""

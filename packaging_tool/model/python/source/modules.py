@@ -155,21 +155,6 @@ class ModuleIndex:
         own = (key for key in self.sources if top_of(key) == top_of(locations[0]))
         return [key for key in own if all(stem in self.text(key) for stem in stems)]
 
-    def mentioned_in_imports(self, keys: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """Those of the modules that their package's source may import, each with its importer."""
-        by_package: dict[str, dict[bytes, list[str]]] = {}
-        for key in keys:
-            names = by_package.setdefault(top_of(key) if "/" in key else "", {})
-            names.setdefault(os.fsencode(key.rpartition("/")[2]), []).append(key)
-        for importer in self.sources:
-            names = by_package.get(top_of(importer), {}) | by_package.get("", {})
-            text = self.text(importer) if names else b""
-            for name in filter(text.__contains__, names):
-                if re.search(
-                    rb"(?:import|from)\b(?:[^\n(]*|[^\n(]*\([^)]*)\b%b\b" % re.escape(name), text
-                ):
-                    yield from ((key, importer) for key in names[name])
-
     def _unneeded_libraries(self, package: str) -> list[Binary]:
         """The package's libraries that only an explicit load can bring in."""
         files = [self.environment.files[at] for at in self.own_files(package)]
