@@ -23,7 +23,7 @@ Changes = dict[str, bytes | None]  # None for a member that is gone
 
 
 class Trial(NamedTuple):
-    """A wheel that does not import, or a whole one that does, and the audit's worst finding."""
+    """A wheel that does not import, or a whole one that does, and the worst finding it adds."""
 
     kind: str
     package: str
@@ -94,13 +94,17 @@ def breaks(package: Package, site: Path, loaded: set[str]) -> Iterator[tuple[str
         yield "subpackage left out", folder, dict.fromkeys(members)
 
 
-def worst_finding(package: Package, site: Path) -> str:
+def findings_of(package: Package, site: Path) -> set[tuple[Severity, str, tuple[str, ...]]]:
     wheel = site.parent / package.wheel_name
     with zipfile.ZipFile(wheel, "w", strict_timestamps=False) as archive:
         for path in filter(Path.is_file, sorted(site.rglob("*"))):
             archive.write(path, path.relative_to(site))
-    report = audit([wheel])
-    return next((level for level in reversed(Severity) if report.fails(level)), "nothing")
+    return {(each.severity, each.rule, each.names) for each in audit([wheel]).findings}
+
+
+def worst(findings: set[tuple[Severity, str, tuple[str, ...]]]) -> str:
+    severities = {severity for severity, _, _ in findings}
+    return next((level for level in reversed(Severity) if level in severities), "nothing")
 
 
 def try_package(package: Package) -> list[Trial]:
@@ -108,12 +112,14 @@ def try_package(package: Package) -> list[Trial]:
         whole = package.linked_into(Path(scratch))
         if package.size > MOST_BYTES or not (loaded := package.loaded_by_import(whole)):
             return []
-        trials = [Trial("whole", package.name, "", worst_finding(package, whole))]
+        known = findings_of(package, whole)
+        trials = [Trial("whole", package.name, "", worst(known))]
         for kind, file, changes in breaks(package, whole, loaded):
             with tempfile.TemporaryDirectory() as folder:
                 site = changed(package.linked_into(Path(folder)), changes)
                 if not package.imports(site):
-                    trials.append(Trial(kind, package.name, file, worst_finding(package, site)))
+                    new = findings_of(package, site) - known
+                    trials.append(Trial(kind, package.name, file, worst(new)))
         return trials
 
 
@@ -138,10 +144,11 @@ def survey(sites: list[Path], only: list[str]) -> list[str]:
     broken = [trial for trial in trials if trial.kind != "whole"]
     tried = Counter(trial.kind for trial in broken)
     caught = Counter(trial.kind for trial in broken if trial.severity == "error")
-    print("| Break | Wheels that do not import | Caught as an error |\n|---|--:|--:|")
+    warned = Counter(trial.kind for trial in broken if trial.severity == "warning")
+    print("| Break | Wheels that do not import | Error | Only a new warning |\n|---|--:|--:|--:|")
     for kind in sorted(tried):
-        print(f"| {kind} | {tried[kind]} | {caught[kind]} |")
-    print(f"| all | {tried.total():,} | {caught.total():,} |")
+        print(f"| {kind} | {tried[kind]} | {caught[kind]} | {warned[kind]} |")
+    print(f"| all | {tried.total():,} | {caught.total():,} | {warned.total():,} |")
     false = [trial for trial in trials if trial.kind == "whole" and trial.severity == "error"]
     print(f"{len(false)} of {len(trials) - len(broken)} whole wheels fail the audit.")
     missed = [trial for trial in broken if trial.severity != "error"]

@@ -70,7 +70,14 @@ def judge(
         suspected.add(undefined_symbol.RULE)
     again = detect(closer, filter(suspected.__contains__, CHECKS))
     problems = [problem for problem in problems if not _rests_on_an_order(problem)]
-    return Judgement(context, [*problems, *filter(_is_in_an_import, again)])
+    # What was told by an import may now be told without one, as a damaged file is.
+    retold = {(problem.rule, problem.cause) for problem in doubted}
+    retold -= {(problem.rule, problem.cause) for problem in problems}
+    for problem in again:
+        is_retold = not problem.scenario and (problem.rule, problem.cause) in retold
+        if is_retold or _is_in_an_import(problem):
+            problems.append(problem)
+    return Judgement(context, problems)
 
 
 def _rests_on_an_order(problem: Problem) -> bool:

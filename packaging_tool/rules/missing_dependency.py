@@ -94,7 +94,7 @@ def _doubt(load: FailedLoad, holder: Binary) -> Doubt | None:
             condition = "no module that is imported before it has loaded the library"
             return Doubt(condition, is_remote=is_loaded_anyway or not is_the_same)
     is_another_version = holder.elf.soname and without_hashes(holder.elf.soname) != name
-    if not is_the_same and is_another_version and holder.source.wheel:
+    if not is_the_same and is_another_version and holder.source.wheel and not was_bundled(load):
         return Doubt(f"the system lacks {name}")
     return None
 

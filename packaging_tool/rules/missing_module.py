@@ -22,6 +22,7 @@ _CHANGES_THE_SEARCH = re.compile(
     rb"|sys\.modules(?:\[.*\] *=(?!=)|\.(?:setdefault|update))"
 )
 _CHANGES_THE_PATH = re.compile(rb"sys\.path(?:\.(?:append|insert|extend)|.* \+?= )|addsitedir")
+_REGISTERS = re.compile(r"Py(Py)?Import_(AddModule|GetModuleDict|ExecCode|AppendInittab)")
 _CODE_THAT_IS_NOT_LOADED = (".a", ".o", ".bc", ".cubin", ".hsaco")
 
 
@@ -34,6 +35,10 @@ def check(context: Context) -> Iterator[Problem]:
             continue
         for distribution in [item.distribution] if item.wheel else [*item.distributions, ""]:
             problems = list(_missing(context, item, distribution))
+            sure = [problem for problem in problems if not problem.doubts]
+            named = {file for problem in sure for file in problem.files}
+            misplaced = _misplaced(context, item, distribution)
+            problems += (problem for problem in misplaced if named.isdisjoint(problem.files))
             yield from problems
             if distribution and not any(problem.reach is Reach.IMPORT for problem in problems):
                 yield from _without_native_code(context, item, distribution)
@@ -58,6 +63,23 @@ def _missing(context: Context, item: Input, distribution: str) -> Iterator[Probl
             f"strings have '{name}'",
             fix=_advice(key, name, files),
             files={file: _why_not_found(key, file) for file in files},
+            names=[name],
+            cause=(distribution, key),
+            inputs=[item.label],
+        )
+
+
+def _misplaced(context: Context, item: Input, distribution: str) -> Iterator[Problem]:
+    """Modules that the build has given a name or a place under which nothing imports them."""
+    index = context.scenarios.plan.index
+    for file, key in context.knowledge.absent(context.scenarios.plan).misplaced(distribution):
+        name = index.name(key)
+        yield Problem(
+            rule=RULE,
+            harm=Harm.STOPS,
+            what=f"{file} is the module '{name}', but no Python imports it by that name",
+            fix=_advice(key, name, []),
+            files={file: f"exports PyInit_{name.rpartition('.')[2]}"},
             names=[name],
             cause=(distribution, key),
             inputs=[item.label],
@@ -135,7 +157,8 @@ def _other_provider(context: Context, distribution: str, key: str, asker: Failin
     environment, index = context.scenarios.environment, context.scenarios.plan.index
     absent = environment.absent_dependencies(distribution)
     family = re.split(r"[_/]", key.lower().lstrip("_"))[0]
-    sharers = [name for name in absent if name.startswith(family)]
+    # A package that is split over several wheels is split at its top.
+    sharers = [name for name in absent if name.startswith(family) and key.count("/") < 2]
     if "/" not in key:
         sharers += (name for name in absent if name not in LEND_NO_LIBRARIES)
     if sharers:
@@ -145,7 +168,8 @@ def _other_provider(context: Context, distribution: str, key: str, asker: Failin
             return Doubt(f"the import hook in {hook} does not provide it", is_remote=True)
 
     near = {*index.lineage(key), *index.lineage(asker.key)}
-    near.add(asker.site.rpartition(":")[0].removesuffix(".py").removesuffix("/__init__"))
+    location, _, line = asker.site.rpartition(":")
+    near.add(location.removesuffix(".py").removesuffix("/__init__"))
     quoted = re.compile(rb"""[.'"]%b['"]""" % re.escape(key.rpartition("/")[2].encode()))
     changes = _CHANGES_THE_SEARCH if "/" in key else _CHANGES_THE_PATH
     for module in context.knowledge.importers(context.scenarios.plan).modules[distribution]:
@@ -153,7 +177,11 @@ def _other_provider(context: Context, distribution: str, key: str, asker: Failin
             file = environment.files[index.extensions[module]]
             if _may_create(file, index.name(key)):
                 return Doubt(f"the native code of {file} does not create it", is_remote=True)
-        elif changes.search(text := index.text(module)) and (module in near or quoted.search(text)):
+            continue
+        text = index.text(module)
+        if index.sources[module] == location and line.isdecimal():  # the rest comes too late
+            text = b"\n".join(text.splitlines()[: int(line)])
+        if changes.search(text) and (module in near or quoted.search(text)):
             condition = f"the import hook in {index.sources[module]} does not provide it"
             return Doubt(condition, is_remote=bool(quoted.search(text)) or b"meta_path" in text)
     return None
@@ -162,7 +190,8 @@ def _other_provider(context: Context, distribution: str, key: str, asker: Failin
 def _may_create(file: Binary, name: str) -> bool:
     """Whether hand-written native code spells the name. Compiled Python spells all it imports."""
     is_spelled = file.elf.has_text(name) or file.elf.has_text(f"\0{name.rpartition('.')[2]}\0")
-    return is_spelled and not is_compiled_python(file)
+    can_register = file.elf.has_text("modules") or any(map(_REGISTERS.match, file.symbols.imports))
+    return is_spelled and can_register and not is_compiled_python(file)
 
 
 def _without_native_code(context: Context, item: Input, distribution: str) -> Iterator[Problem]:

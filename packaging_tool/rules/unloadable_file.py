@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import failed_loads
-from packaging_tool.analysis.problem import Harm, Problem, Rule
+from packaging_tool.analysis.problem import Harm, Problem, Reach, Rule
 from packaging_tool.base.evidence import Doubt
 from packaging_tool.elf.file import Fault
-from packaging_tool.inputs.model import LIBRARY_NAME
+from packaging_tool.inputs.model import LIBRARY_NAME, Binary
 from packaging_tool.model.loader.objects import Refusal
 
 RULE = Rule("unloadable-file", can_be_confirmed=True)
@@ -32,6 +32,9 @@ def check(context: Context) -> Iterator[Problem]:
     reported = set()
     for load in failed_loads(context, Refusal.UNLOADABLE):
         file, doubts = load.failure.file, []
+        is_surely_met = load.reach is not Reach.CAUGHT and not load.scenario.uncertainty
+        if _is_damaged(file) and not is_surely_met and not load.scenario.is_recorded:
+            continue  # no handler or condition makes up for that, so it is reported below
         reported.add(file)
         if load.scenario.uncertainty and load.failure.fault is Fault.OTHER_MACHINE:
             condition = "the package picks this file, and not its build for the right machine"
@@ -44,7 +47,7 @@ def check(context: Context) -> Iterator[Problem]:
             files={file: "is refused by the loader"},
         )
     for file in context.scenarios.environment.rejects:
-        if file.elf.defect and file.elf.defect.fault is Fault.DAMAGED and file not in reported:
+        if _is_damaged(file) and file not in reported:
             yield Problem(
                 rule=RULE,
                 harm=Harm.STOPS if LIBRARY_NAME.search(file.name) else Harm.RISKY,
@@ -53,3 +56,8 @@ def check(context: Context) -> Iterator[Problem]:
                 files={file: "cannot be read, and is left out of the audit"},
                 cause=file,
             )
+
+
+def _is_damaged(file: Binary) -> bool:
+    """The loader may map such a file and die of SIGBUS, which no Python code can catch."""
+    return file.elf.defect is not None and file.elf.defect.fault is Fault.DAMAGED

@@ -18,6 +18,11 @@ from .source.mentions import Mention
 from .source.modules import child_of, is_private_outsider, parent_of, top_of
 
 _PRIVATE_WORD = re.compile(rb"\b_\w{3,}")
+# What CMake and Meson make of a module unless they are told otherwise.
+_MISNAMED = re.compile(
+    r"(?P<windows>\w+)(?:\.[\w-]+)?\.pyd|lib(?P<library>\w+)\.(?:cpython-|abi3).*"
+)
+_DEFAULT_DESTINATIONS = ("lib", "lib64", "bin")
 
 
 class Absent:
@@ -65,6 +70,29 @@ class Absent:
                 for file in filter(lambda file: file.entry_points, files):
                     found.setdefault(key.rpartition("/")[2], []).append(file)
         return found
+
+    def misplaced(self, distribution: str) -> Iterator[tuple[Binary, str]]:
+        """Extension modules under a name or in a folder that hides them, with their right keys."""
+        for file in self._index.environment.binaries:
+            if file.distribution != distribution or file.is_unowned:
+                continue
+            folder, misnamed = parent_of(file.location), _MISNAMED.fullmatch(file.file_name)
+            name = (misnamed[1] or misnamed[2]) if misnamed else file.module_name
+            if misnamed and f"PyInit_{name}" in file.symbols.exports:
+                if child_of(folder, name) not in self.natives:
+                    yield file, child_of(folder, name)
+            elif folder in _DEFAULT_DESTINATIONS and file in self.strays.get(name, ()):
+                namesakes = [key for key in self.natives if key.rpartition("/")[2] == name]
+                if len(namesakes) == 1 and not self._may_look_in(folder, distribution):
+                    yield file, name
+
+    def _may_look_in(self, folder: str, distribution: str) -> bool:
+        """Whether the distribution imports from a top-level folder, or puts it on the path."""
+        index, word = self._index, re.escape(folder.encode())
+        leads_there = re.compile(rb"(?:import|from) +%b\b|sys\.path\b.*%b" % (word, word))
+        keys = [*self._importers.modules.get(distribution, ()), *index.startup_files]
+        texts = (index.source(key).read() for key in keys if key in index.sources)
+        return any(leads_there.search(text) or text.strip() == folder.encode() for text in texts)
 
     def _missing_for(self, importer: str, mention: Mention) -> Iterator[str]:
         key, top, index = mention.key, top_of(mention.key), self._index

@@ -14,6 +14,7 @@ from packaging_tool.base.steps import Load, Run
 from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.model.loader.objects import Refusal
 from packaging_tool.model.loader.static_tls import SURPLUS
+from packaging_tool.model.python.compiled_imports import is_compiled_python
 from packaging_tool.model.python.events import Certainty, ImportModule, Reason, Uncertainty
 from packaging_tool.model.python.source.mentions import Mentions
 from packaging_tool.model.python.source.modules import parent_of, top_of
@@ -23,6 +24,8 @@ from .plugins import interfaces_of, plugin_loads
 from .scenario import Action, Scenario
 from .simulator import NO_IMPORTS, Simulator
 from .view import Scenarios
+
+_CREATING_A_MODULE = ("PyModuleDef_Init", "PyModule_Create2")
 
 
 def inferred(
@@ -88,9 +91,7 @@ class _Explorer:
                 yield [actions[-1]._replace(with_parents=False)]
         for key, location in sorted(index.extensions.items()):
             file = simulator.environment.files[location]
-            # A file that cannot be read shows no entry point, but its suffix says what it is for.
-            is_a_module = file.entry_points or (file.elf.defect and has_a_python_suffix(location))
-            if not self._is_wanted(location) or not (is_a_module or key in self._imported):
+            if not self._is_wanted(location) or not (_is_a_module(file) or key in self._imported):
                 continue
             if file.source.wheel or file.source.import_root:
                 yield simulator.import_actions(key)
@@ -249,3 +250,13 @@ class _Explorer:
                 before = next((r for r in routes if owner not in r.process.static_tls.taken), None)
                 if before and scenario.python:
                     self._follow(before, scenario.actions)
+
+
+def _is_a_module(file: Binary) -> bool:
+    """Without an entry point, its suffix may still say so. But ctypes libraries have one too."""
+    if file.entry_points or not has_a_python_suffix(file.location):
+        return bool(file.entry_points)
+    if file.elf.defect:
+        return True
+    creates_one = any(name in file.symbols.imports for name in _CREATING_A_MODULE)
+    return creates_one and ("/" not in file.location or is_compiled_python(file))
