@@ -54,7 +54,8 @@ class Package(NamedTuple):
 
     def _run(self, site: Path, files: Sequence[str]) -> "subprocess.CompletedProcess[str]":
         own = {name.partition("/")[0] for name in self.files}
-        modules = [*self.modules, *(name.partition(".")[0].replace("/", ".") for name in files)]
+        keys = (name.partition(".")[0].removesuffix("/__init__") for name in files)
+        modules = [*self.modules, *(key.replace("/", ".") for key in keys)]
         with tempfile.TemporaryDirectory() as others:
             for entry in self.site.iterdir():
                 if entry.name not in own:

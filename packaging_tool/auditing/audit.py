@@ -1,55 +1,31 @@
 """The audit, from paths to a report."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from packaging_tool.analysis.knowledge import Knowledge
-from packaging_tool.analysis.problem import Observation, Problem
+from packaging_tool.analysis.problem import Problem
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.findings import Report
 from packaging_tool.base.scratch import private_folder
 from packaging_tool.base.steps import Import, Load, Run, Step
 from packaging_tool.inputs.build_trees.finding import build_trees
 from packaging_tool.inputs.environments import environments
-from packaging_tool.inputs.model import Input, Progress, Role, real_path
+from packaging_tool.inputs.model import Input, Role, real_path
 from packaging_tool.inputs.packages.index import Index
 from packaging_tool.inputs.reader import Paths, open_inputs
 from packaging_tool.model.scenarios.stated import AbsentStepError, check_sequence
 from packaging_tool.rules import incomplete_analysis, missing_registration
 
+from . import siblings
 from .detecting import main_labels
 from .gate import Gate
 from .judging import judge, simulators
 from .releases import LastRelease, in_place_of_the_new
 from .reporting import Examination, report_of
-
-
-@dataclass(eq=False, kw_only=True)
-class Request:
-    """What to audit, and how."""
-
-    paths: Paths = ()
-    sequence: Sequence[Import | Load] = ()
-    require: Sequence[str] = ()
-    neighbours: Paths = ()
-    packages: Sequence[str] = ()
-    requirements: Sequence[Path] = ()
-    with_packages: Sequence[str] = ()
-    with_dependencies: bool = False
-    against: Sequence[Path] = ()
-    against_packages: Sequence[str] = ()
-    index: Index | None = None
-    program: Path | None = None  # in which the sequence starts, if not in Python
-    build_folders: Sequence[Path] = ()
-    progress: Progress | None = None
-    observe: Callable[[Problem], Observation] | None = None
-
-    @property
-    def fetches(self) -> bool:
-        by_name = self.packages, self.requirements, self.with_packages, self.against_packages
-        return self.with_dependencies or any(by_name)
+from .request import Request
 
 
 def audit(
@@ -60,6 +36,8 @@ def audit(
     neighbours: Paths = (),
     packages: Iterable[str] = (),
     requirements: Paths = (),
+    extras: Iterable[str] = (),
+    groups: Iterable[str] = (),
     with_packages: Iterable[str] = (),
     with_dependencies: bool = False,
     against: Paths = (),
@@ -80,6 +58,8 @@ def audit(
         neighbours=neighbours,
         packages=list(packages),
         requirements=list(map(Path, requirements)),
+        extras=list(extras),
+        groups=list(groups),
         with_packages=list(with_packages),
         with_dependencies=with_dependencies,
         against=list(map(Path, against)),
@@ -106,12 +86,32 @@ def examined(request: Request) -> Iterator[Examination]:
         last: list[Input] = []
         if request.against:
             last = stack.enter_context(open_inputs(request.against, (), request.progress, whole))
+        by_name = None
         if request.fetches:
-            _add_packages(request, stack.enter_context(private_folder()), inputs, last)
+            from .by_name import ByName
+
+            scratch = stack.enter_context(private_folder())
+            by_name = ByName(request, scratch, inputs)
+            inputs += by_name.installations()
+        published = by_name.last_releases(inputs) if by_name else []
+        last += (wheel for release in published for wheel in release.wheels)
+
+        def judged(inputs: list[Input]) -> list[Problem]:
+            return problems_of(inputs, replace(request, observe=None), knowledge)
+
         problems, last_release = problems_of(inputs, request, knowledge), None
+        problems += siblings.differences(inputs)
+        if by_name:
+            problems = by_name.with_the_range_to_declare(problems, judged)
         if request.against or request.against_packages:
-            before = _problems_before(in_place_of_the_new(inputs, last), request, knowledge)
-            last_release = LastRelease(inputs, last, before)
+            before: list[Problem] = []
+            with suppress(
+                AbsentStepError
+            ):  # it names a new module, so nothing that it finds is old
+                before = judged(in_place_of_the_new(inputs, last)) + siblings.differences(last)
+            builds = [*last, *(build for release in published for build in release.builds)]
+            first = {release.name for release in published if not release.builds}
+            last_release = LastRelease(inputs, last, before, builds, first)
             problems += last_release.changes()
         yield Examination(
             inputs=inputs,
@@ -120,26 +120,6 @@ def examined(request: Request) -> Iterator[Examination]:
             last_release=last_release,
             build_trees=trees,
         )
-
-
-def _add_packages(request: Request, scratch: Path, inputs: list[Input], last: list[Input]) -> None:
-    from packaging_tool.inputs.packages.fetcher import Fetcher
-    from packaging_tool.inputs.packages.gathering import Gatherer
-
-    index = request.index or Index()
-    gatherer = Gatherer(Fetcher(index, scratch, request.progress), index, inputs)
-    inputs += gatherer.packages(request.packages, request.requirements)
-    inputs += gatherer.neighbours(request.with_packages, request.with_dependencies)
-    last += gatherer.last_release(request.against_packages)
-    if gatherer.gaps.unread:
-        inputs.append(gatherer.gaps)
-
-
-def _problems_before(inputs: list[Input], request: Request, knowledge: Knowledge) -> list[Problem]:
-    try:
-        return problems_of(inputs, replace(request, observe=None), knowledge)
-    except AbsentStepError:  # it names a module that is new, so nothing that it finds is old
-        return []
 
 
 def problems_of(inputs: list[Input], request: Request, knowledge: Knowledge) -> list[Problem]:

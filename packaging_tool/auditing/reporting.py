@@ -52,6 +52,7 @@ def report_of(examination: Examination, gate: Gate) -> Report:
         ),
         suppressed=len(grouped(accepted, gate.severity)),
         packages=tuple(sorted(fetched)),
+        compared_with=tuple(gate.last_release.versions if gate.last_release else ()),
     )
 
 

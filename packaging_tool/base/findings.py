@@ -120,6 +120,7 @@ class Report:
     suppressed: int = 0  # by an ignore or the baseline
     processes: tuple[RecordedProcess, ...] = ()
     packages: tuple[str, ...] = ()  # what was fetched by name, as `name==version`
+    compared_with: tuple[str, ...] = ()  # the last release, likewise
 
     def fails(self, at: Severity = Severity.ERROR) -> bool:
         return any(finding.severity.rank >= at.rank for finding in self.findings)

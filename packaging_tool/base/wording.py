@@ -1,8 +1,17 @@
 """Numbers, lists and symbols, as messages show them."""
 
+import re
 from collections.abc import Sequence
 
 from . import limits
+
+# A password may hold a slash, and a path that is made of a URL has lost one of its own.
+_CREDENTIALS = re.compile(r"(?<=:/)(/?)(?:[^\s/@]*:\S*|[^\s/@]+)@")
+_QUERY = re.compile(r"(\w:/[^\s?]*)\?[^\s`')]+")
+
+
+def without_credentials(text: str) -> str:
+    return _QUERY.sub(r"\1", _CREDENTIALS.sub(r"\1", text))
 
 
 def count(number: int, noun: str) -> str:

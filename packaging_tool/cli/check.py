@@ -9,16 +9,16 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from packaging_tool.auditing.audit import Request, examined
+from packaging_tool.auditing.audit import examined
 from packaging_tool.auditing.baseline import write_baseline
 from packaging_tool.auditing.gate import Gate
 from packaging_tool.auditing.reporting import report_of
+from packaging_tool.auditing.request import Request
 from packaging_tool.auditing.settings import FORMATS
 from packaging_tool.base.atomic import write_text
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.scratch import private_folder
-from packaging_tool.inputs.packages.requirements_files import with_included
 
 from . import options, output
 
@@ -109,7 +109,10 @@ def run(arguments: argparse.Namespace) -> int:
     files += arguments.also or []
     inputs = [*arguments.paths, *settings.neighbours, *build_folders, arguments.program]
     inputs += [arguments.config or "pyproject.toml", *arguments.against]
-    inputs += with_included(arguments.requirements)
+    if arguments.requirements:
+        from packaging_tool.inputs.packages.requirements_files import with_included
+
+        inputs += with_included(arguments.requirements)
     reports = [arguments.trace, *(path for _, path in files)]
     output.refuse_overwriting(inputs, [*reports, arguments.write_baseline])
     output.refuse_overwriting([settings.baseline], reports)
@@ -130,6 +133,8 @@ def run(arguments: argparse.Namespace) -> int:
             neighbours=settings.neighbours,
             packages=arguments.packages,
             requirements=arguments.requirements,
+            extras=arguments.extras,
+            groups=arguments.groups,
             with_packages=settings.with_packages,
             with_dependencies=settings.with_dependencies,
             against=arguments.against,

@@ -10,10 +10,12 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NoReturn
 
 from packaging_tool.base.errors import PackagingToolError
 from packaging_tool.base.scratch import sweep
 from packaging_tool.base.signals import unwind_on_signals
+from packaging_tool.base.wording import without_credentials
 from packaging_tool.report.escaping import printable
 
 _COMMANDS = {
@@ -62,8 +64,15 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _Parser(argparse.ArgumentParser):
+    """Keeps a password out of the complaint about a flag."""
+
+    def error(self, message: str) -> NoReturn:
+        super().error(without_credentials(message))
+
+
 def _parser(program: str, description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         program,
         description=description,
         epilog="Exit status: 0 passed; 1 a finding, no host or no repair; 2 could not do the job.",
@@ -144,7 +153,7 @@ def _discard_output() -> None:
 
 def _say(text: str) -> None:
     with suppress(OSError):
-        sys.stderr.write(f"{text}\n")
+        sys.stderr.write(f"{without_credentials(text)}\n")
 
 
 def _tune_for_one_short_job() -> None:

@@ -16,7 +16,7 @@ from packaging_tool.base.errors import ConfigError
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.steps import Import, Load, parse_load
 from packaging_tool.inputs.model import Progress
-from packaging_tool.inputs.packages.index import Index
+from packaging_tool.inputs.packages.index import RESOLUTIONS, Index
 
 _QUIET_SECONDS = 0.4  # a job that ends sooner shows no bar, and does not pay for importing one
 
@@ -45,9 +45,19 @@ def add_packages(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
         action="append",
         default=[],
         metavar="FILE",
-        help="a requirements file or a pylock.toml (repeatable)",
+        help="a requirements file, a pyproject.toml or a lock file (repeatable)",
     )
-    add("--index-url", default="", metavar="URL", help="default: as uv is configured")
+    for name in "extra", "group":
+        add(
+            f"--{name}",
+            dest=f"{name}s",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help=f"also this {name} of the project that -r names (repeatable)",
+        )
+    add("--resolution", choices=RESOLUTIONS, default="", help="which end of a declared range")
+    add("--index-url", default="", metavar="URL", help="default: as uv or pip is configured")
     add(
         "--find-links",
         action="append",
@@ -75,6 +85,7 @@ def index(arguments: argparse.Namespace) -> Index:
         offline=arguments.offline,
         python_version=arguments.python_version,
         platform=arguments.platform,
+        resolution=arguments.resolution,
     )
 
 

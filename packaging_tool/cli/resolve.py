@@ -33,7 +33,13 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.config or "pyproject.toml", settings.baseline]
     inputs += with_included(arguments.requirements)
     output.refuse_overwriting(inputs, [arguments.output])
-    wanted, index = Wanted(arguments.packages, arguments.requirements), options.index(arguments)
+    wanted = Wanted(
+        packages=arguments.packages,
+        files=arguments.requirements,
+        extras=arguments.extras,
+        groups=arguments.groups,
+    )
+    index = options.index(arguments)
     with options.progress_bar() as progress:
         result = find_versions(wanted, index, settings, arguments.max_tries, progress, _tell)
     # Standard output holds only the constraints, so that it can be redirected to a file.

@@ -72,7 +72,7 @@ class Input:
 
     label: str
     role: Role = Role.MAIN
-    wheel: Path | None = None  # the file, or the folder that a fetched one was unpacked into
+    wheel: Path | None = None
     fetched_for: set[Target] = field(default_factory=set)  # if it was asked for by name
     import_root: Path | None = None  # of a folder: what its locations are relative to
     distribution: str = ""

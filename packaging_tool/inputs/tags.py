@@ -20,7 +20,7 @@ _OLDEST, _NEWEST, _FIRST_FREE_THREADED = 8, 15, 13
 _VERSIONED = re.compile(r"([a-z]+)(\d)(\d+)")
 _LINUX = re.compile(r"(manylinux(?:1|20\d\d|_\d+_\d+)|musllinux_\d+_\d+|linux)_(.+)")
 _C_LIBRARIES = {"many": "glibc", "musl": "musl"}
-_LEGACY_GLIBCS = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
+LEGACY_GLIBCS = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 ABIS = {
     "x86_64": ("EM_X86_64", 64, "<"),
     "i686": ("EM_386", 32, "<"),
@@ -105,7 +105,7 @@ def glibc_of(platform_tag: str) -> tuple[int, int] | None:
     if policy.startswith("manylinux_"):
         _, major, minor = policy.split("_")
         return int(major), int(minor)
-    return _LEGACY_GLIBCS.get(policy)
+    return LEGACY_GLIBCS.get(policy)
 
 
 def promised_abis(item: Input, distribution: str = "") -> set[tuple[str, int, str]]:
@@ -168,13 +168,16 @@ def policy_of(item: Input) -> str:
     return "musllinux" if "musl" in c_libraries else "manylinux"
 
 
+def share_a_python(first: Input, second: Input) -> bool:
+    either = pythons([first, second])
+    return any(fits_python(first, python) and fits_python(second, python) for python in either)
+
+
 def are_builds_for_one_place(first: Input, second: Input) -> bool:
     """Whether some Python on some machine could install either."""
-    has_python = any(
-        fits_python(first, p) and fits_python(second, p) for p in pythons([first, second])
-    )
     either = platforms(first) | platforms(second) or {Platform("")}
-    return has_python and any(fits_platform(first, s) and fits_platform(second, s) for s in either)
+    fitting = (fits_platform(first, place) and fits_platform(second, place) for place in either)
+    return any(fitting) and share_a_python(first, second)
 
 
 def fits_platform(item: Input, platform: Platform) -> bool:

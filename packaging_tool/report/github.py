@@ -2,7 +2,7 @@
 
 from packaging_tool.base.findings import Report, Severity
 
-from . import processes, summary
+from . import matrix, processes, summary
 from .checkout import line_of
 from .escaping import line, printable
 
@@ -26,7 +26,7 @@ def render(report: Report) -> str:
         line,
         [
             *summary.fetched(report),
-            *summary.each_wheel(report),
+            *matrix.as_lines(report),
             *summary.without_elf(report),
             summary.checked(report),
         ],

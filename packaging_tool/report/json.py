@@ -15,6 +15,7 @@ def render(report: Report) -> str:
             "schema": SCHEMA,
             "checked": [asdict(item) for item in report.checked],
             "packages": list(report.packages),
+            "compared_with": list(report.compared_with),
             "copies": [asdict(copy) for copy in report.copies],
             "findings": [_finding(finding) for finding in report.findings],
             "suppressed": report.suppressed,

@@ -7,7 +7,7 @@ from packaging_tool.base import limits
 from packaging_tool.base.findings import Finding, Report, Severity
 from packaging_tool.base.wording import demangled, megabytes
 
-from . import processes, summary
+from . import matrix, processes, summary
 from .escaping import printable
 
 _LONGEST_LABEL = 100
@@ -20,15 +20,19 @@ def render(report: Report) -> str:
         *recorded,
         summary.checked(report),
         *summary.fetched(report),
-        *summary.each_wheel(report),
+        *matrix.skipped(report),
         *summary.without_elf(report),
     ):
         lines += [_text(sentence), ""]
+    for heading, *body in matrix.tables(report):
+        cells = [map(_text, heading), ["---"] * len(heading), *(map(_text, row) for row in body)]
+        lines += [*(f"| {' | '.join(row)} |" for row in cells), ""]
     for finding in report.findings:
         lines += [f"### {finding.severity}: {finding.rule}", "", _prose(finding.message), ""]
         rows, rest = summary.evidence(finding, everything=False)
         lines += [f"- {_code(file)}: {_prose(text)}" for file, text in rows]
-        lines += [*(f"- {_prose(text)}" for text in (rest, *summary.advice(finding)) if text), ""]
+        more = (rest, *summary.advice(finding), *matrix.affected(finding, report))
+        lines += [*(f"- {_prose(text)}" for text in more if text), ""]
         if finding.bindings and finding.severity is not Severity.NOTE:
             lines += ["```mermaid", *_picture(finding), "```", ""]
     if report.copies:

@@ -1,6 +1,5 @@
 """Sentences that the formats for people share."""
 
-import os
 import re
 from collections.abc import Iterable
 
@@ -63,27 +62,8 @@ def without_elf(report: Report) -> list[str]:
 
 
 def fetched(report: Report) -> list[str]:
-    return [f"Fetched and judged: {', '.join(report.packages)}."] if report.packages else []
-
-
-def each_wheel(report: Report) -> list[str]:
-    """For the wheels of a release, a line each, so that none is skipped unseen."""
-    wheels = {
-        item: os.path.basename(item.input) for item in report.checked if item.input.endswith(".whl")
-    }
-    if len({name.partition("-")[0] for name in wheels.values()}) == len(wheels):
-        return []
-    lines = []
-    for item, name in wheels.items():
-        own = [finding.severity for finding in report.findings if item.input in finding.inputs]
-        errors, warnings = own.count(Severity.ERROR), own.count(Severity.WARNING)
-        result = (
-            f"{count(item.elf_files, 'ELF file')}, {count(errors, 'error')}, "
-            f"{count(warnings, 'warning')}"
-        )
-        is_skipped = "linux" not in name and not name.endswith("-any.whl")
-        lines.append(f"{name}: {'skipped, as it is not for Linux' if is_skipped else result}")
-    return lines
+    lists = {"Fetched and judged": report.packages, "Compared with": report.compared_with}
+    return [f"{title}: {', '.join(names)}." for title, names in lists.items() if names]
 
 
 def shortened(text: str) -> str:

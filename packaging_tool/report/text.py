@@ -7,7 +7,7 @@ from packaging_tool.base import limits
 from packaging_tool.base.findings import Finding, Report, Severity
 from packaging_tool.base.wording import megabytes, some
 
-from . import processes, summary
+from . import matrix, processes, summary
 from .escaping import line
 
 _COLOURS = {Severity.ERROR: 31, Severity.WARNING: 33, Severity.NOTE: 36}
@@ -32,7 +32,7 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
         lines += [*map(line, _table(report)), ""]
     lines += map(line, processes.listing(report, verbose))
     lines += map(
-        line, [*summary.fetched(report), *summary.each_wheel(report), *summary.without_elf(report)]
+        line, [*summary.fetched(report), *matrix.as_lines(report), *summary.without_elf(report)]
     )
     hidden = (f for f in report.findings if not verbose and not _is_always_shown(f))
     lines += (row for text in summary.not_checked(hidden) for row in _wrapped(text, width))
@@ -68,10 +68,10 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 def _whose(finding: Finding, report: Report, verbose: bool) -> list[str]:
-    names = finding._background.releases
-    if len(report.checked) > 1 and (verbose or not names):
+    names, wheels = finding._background.releases, matrix.affected(finding, report)
+    if len(report.checked) > 1 and (verbose or not (names or wheels)):
         names = finding.inputs
-    return [f"in: {', '.join(names)}"] if names else []
+    return [f"in: {', '.join(names)}", *wheels] if names else wheels
 
 
 def _table(report: Report) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A release breaks what was linked against the last one. Raised when two releases are compared."""
 
+import os
 from collections.abc import Iterator
 
 from packaging_tool.analysis.problem import Harm, Problem, Rule
@@ -58,6 +59,31 @@ def changes(old: Input, new: Input) -> Iterator[Problem]:
             cause=(new.distribution, was, now),
             inputs=[new.label],
         )
+
+
+def first_release(wheel: Input) -> Problem:
+    return Problem(
+        rule=RULE,
+        harm=Harm.HARMLESS,
+        what=f"{wheel.distribution} has no last release to compare with: the index has no wheel "
+        f"of one before {wheel.version}. All findings count as new",
+        cause=wheel.distribution,
+        inputs=[wheel.label],
+    )
+
+
+def dropped_build(old: Input, is_a_hole: bool) -> Problem:
+    """It `is_a_hole` in the matrix if both its Python and its platform are still built for."""
+    build = os.path.basename(old.label).removesuffix(".whl").split("-", 2)[-1]
+    return Problem(
+        rule=RULE,
+        harm=Harm.RISKY if is_a_hole else Harm.HARMLESS,
+        what=f"{old.distribution} {old.version} had a wheel for {build}, and this release has none",
+        fix="build it again, or its users get an older release or the sdist; none needed if it "
+        "was dropped on purpose, or is built in another job",
+        names=[build],
+        cause=("dropped", old.distribution),
+    )
 
 
 def _is_linked_by_name(file: Binary) -> bool:

@@ -74,11 +74,11 @@ def left_out(inputs: list[Input], installed: set[Input]) -> Iterator[Problem]:
             )
 
 
-def not_compared(wheel: Input, is_alone: bool) -> Problem:
-    """A build that the last release lacks. If all are so (`is_alone`), it is likely a mistake."""
+def not_compared(wheel: Input, is_a_mistake: bool) -> Problem:
+    """A build that the last release lacks. It `is_a_mistake` if that is of another project."""
     return Problem(
         rule=RULE,
-        harm=Harm.RISKY if is_alone else Harm.HARMLESS,
+        harm=Harm.RISKY if is_a_mistake else Harm.HARMLESS,
         what=f"the last release has no build of {wheel.label} for its Python and machine, so "
         "all its findings count as new",
         fix="none needed for a new Python or machine; else pass that build with `--against`",

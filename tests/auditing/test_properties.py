@@ -5,10 +5,11 @@ import random
 import pytest
 
 from packaging_tool import Severity, audit
-from packaging_tool.auditing.audit import Request, examined
+from packaging_tool.auditing.audit import examined
 from packaging_tool.auditing.baseline import read_baseline, write_baseline
 from packaging_tool.auditing.gate import Gate
 from packaging_tool.auditing.reporting import report_of
+from packaging_tool.auditing.request import Request
 from packaging_tool.auditing.settings import Ignore, Settings
 from packaging_tool.base import limits
 from packaging_tool.rules import RULE_NAMES

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from packaging_tool.analysis.problem import Problem
-from packaging_tool.auditing.audit import Request, examined
+from packaging_tool.auditing.audit import examined
 from packaging_tool.auditing.gate import Gate
 from packaging_tool.auditing.reporting import report_of
+from packaging_tool.auditing.request import Request
 from packaging_tool.base.findings import Report
 from packaging_tool.base.steps import Load
 from packaging_tool.inputs.folder import read_file

@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from packaging_tool.base.errors import ConfigError
 from packaging_tool.base.steps import Import, Run
@@ -139,20 +139,12 @@ class Trials:
 
 
 def _unpack(wheel: Path, site: Path) -> None:
-    with reading(str(wheel)):
-        if wheel.is_dir():  # uv has unpacked it, into a cache that the loads must not change
-            for file in filter(Path.is_file, wheel.rglob("*")):
-                _install(file.relative_to(wheel).as_posix(), file.open("rb"), site)
-            return
-        with zipfile.ZipFile(wheel) as archive:
-            for member in archive.infolist():
-                if not member.is_dir():
-                    _install(member.filename, archive.open(member), site)
-
-
-def _install(member: str, source: IO[bytes], site: Path) -> None:
-    target = Path(os.path.normpath(site / installed_name(member)[1]))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with source, target.open("wb") as copy:
-        shutil.copyfileobj(source, copy)
-    target.chmod(0o755)
+    with reading(str(wheel)), zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            if member.is_dir():
+                continue
+            target = Path(os.path.normpath(site / installed_name(member.filename)[1]))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with archive.open(member) as source, target.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+            target.chmod(0o755)

@@ -179,7 +179,12 @@ class _Proof:
     def _code_and_data(self) -> Iterator[str]:
         old, new, word = self._old, self._new, self._old.word
         dynamic = range(old.dynamic.p_vaddr, old.dynamic.p_vaddr + old.dynamic.p_filesz)
-        tables = [range(old.headers.stop), dynamic, *old.tables.values()]
+        tables = [
+            range(old.headers.stop),
+            dynamic,
+            *old.mapped_section_headers(),
+            *old.tables.values(),
+        ]
         for segment in old.loads:
             whole = range(segment.p_vaddr, segment.p_vaddr + segment.p_filesz)
             for part in _without(whole, tables):
@@ -197,9 +202,9 @@ class _Proof:
         before, after = self._old.number(address), self._new.number(self._moved(address))
         if address in self._pointers:
             return after == self._moved(before)
-        # The first word of the GOT is the address of the dynamic section.
-        targets = (self._moved(before), self._new.dynamic.p_vaddr)
-        return before == self._old.dynamic.p_vaddr and after in targets
+        # The first word of the GOT is the address of the dynamic section, or was before patchelf.
+        is_first = before == self._old.dynamic.p_vaddr or address == self._old.tags.get("DT_PLTGOT")
+        return is_first and after in (self._moved(before), self._new.dynamic.p_vaddr)
 
 
 def _meanings(file: Reading) -> Iterator[tuple[str, int | bytes]]:

@@ -68,6 +68,14 @@ class Reading:
         alignments = [header.sh_addralign for header in headers]
         return int(max(alignments or [segment.p_align for segment in self.loads]))
 
+    def mapped_section_headers(self) -> Iterator[range]:
+        """patchelf puts them into a segment, though the loader never reads them."""
+        offset, size = self.elf["e_shoff"], self.elf["e_shnum"] * self.elf["e_shentsize"]
+        for segment in self.loads:
+            if 0 <= offset - segment.p_offset < segment.p_filesz:
+                start = segment.p_vaddr + offset - segment.p_offset
+                yield range(start, start + size)
+
     def offset(self, address: int) -> int:
         for segment in self.loads:
             if 0 <= address - segment.p_vaddr < segment.p_filesz:

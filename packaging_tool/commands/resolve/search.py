@@ -2,23 +2,26 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.version import Version
+
 from packaging_tool.analysis.knowledge import Knowledge
-from packaging_tool.auditing.audit import Request, problems_of
+from packaging_tool.auditing.audit import problems_of
 from packaging_tool.auditing.gate import Gate
 from packaging_tool.auditing.reporting import Examination, report_of
+from packaging_tool.auditing.request import Request
 from packaging_tool.auditing.settings import Settings
 from packaging_tool.base import limits
 from packaging_tool.base.errors import ConfigError, InputError
 from packaging_tool.base.findings import Finding, Report, Severity
 from packaging_tool.base.scratch import private_folder
-from packaging_tool.inputs.model import Input, Progress, Role
+from packaging_tool.inputs.model import Input, Progress
 from packaging_tool.inputs.packages.choosing import stated_target
-from packaging_tool.inputs.packages.fetcher import Fetcher, Wanted, holder_of_gaps, without_a_wheel
+from packaging_tool.inputs.packages.fetcher import Fetcher, Wanted, holder_of
 from packaging_tool.inputs.packages.index import Index
-from packaging_tool.inputs.packages.installer import RefusedError
+from packaging_tool.inputs.packages.uv import RefusedError
 from packaging_tool.inputs.reader import Paths, open_inputs
 
 from .outcome import Resolution
@@ -28,6 +31,8 @@ def resolve(
     packages: Iterable[str] = (),
     *,
     requirements: Paths = (),
+    extras: Iterable[str] = (),
+    groups: Iterable[str] = (),
     index: Index | None = None,
     max_tries: int = limits.RESOLVE_TRIES,
 ) -> Resolution:
@@ -35,7 +40,12 @@ def resolve(
 
     This uses the network, and runs no package's code. Raises `PackagingToolError` on bad input.
     """
-    wanted = Wanted(list(packages), list(map(Path, requirements)))
+    wanted = Wanted(
+        packages=list(packages),
+        files=list(map(Path, requirements)),
+        extras=list(extras),
+        groups=list(groups),
+    )
     return find_versions(wanted, index or Index(), Settings(), max_tries)
 
 
@@ -47,13 +57,13 @@ def find_versions(
     progress: Progress | None = None,
     tell: Callable[[str], None] = lambda sentence: None,
 ) -> Resolution:
-    if not wanted.specifiers and not wanted.files:
+    if not wanted.packages and not wanted.files:
         raise InputError("no package or requirements file was given")
     if max_tries < 1:
         raise ConfigError("--max-tries: must be at least 1")
     with private_folder() as scratch, open_inputs(()) as opened:
-        fetcher = Fetcher(index, scratch, progress)
-        return _Search(fetcher, wanted, index, settings, opened, tell).run(max_tries)
+        fetcher = Fetcher(wanted, index, scratch, progress, whole=bool(settings.require))
+        return _Search(fetcher, index, settings, opened, tell).run(max_tries)
 
 
 @dataclass(frozen=True)
@@ -83,18 +93,15 @@ class _Search:
     def __init__(
         self,
         fetcher: Fetcher,
-        wanted: Wanted,
         index: Index,
         settings: Settings,
         opened: list[Input],
         tell: Callable[[str], None],
     ) -> None:
-        self._fetcher, self._wanted, self._settings = fetcher, wanted, settings
+        self._fetcher, self._settings = fetcher, settings
         self._opened, self._tell, self._gate = opened, tell, Gate.of(settings)
         self._target, self._knowledge = stated_target(index), Knowledge()
-        self._newest, self._left_out = fetcher.fetch(wanted, self._target, Role.MAIN)
-        self._gaps = holder_of_gaps()
-        self._gaps.unread += (without_a_wheel(name, self._target) for name in self._left_out)
+        self._newest, self._gaps = fetcher.fetch(self._target)
         self._reports: dict[frozenset[Input], Report] = {}
         self._tried: list[str] = []
 
@@ -124,9 +131,10 @@ class _Search:
         """A version without a wheel is a dead end: to leave it out would pass unjudged."""
         if not step.bounds:
             return self._newest
-        wanted = replace(self._wanted, constraints=step.constraints)
         try:
-            return self._fetcher.fetch_all(wanted, self._target, Role.MAIN, self._left_out)
+            inputs, gaps = self._fetcher.fetch(self._target, constraints=step.constraints)
+            if {gap.name for gap in gaps} <= {gap.name for gap in self._gaps}:
+                return inputs
         except RefusedError as error:
             if not error.has_no_solution:
                 raise
@@ -137,7 +145,7 @@ class _Search:
         if frozenset(inputs) not in self._reports:
             self._opened += inputs  # so that a corrupt file is named
             request = Request(sequence=self._settings.sequence, require=self._settings.require)
-            everything = [*inputs, self._gaps]
+            everything = [*inputs, holder_of(self._gaps)]
             problems = problems_of(everything, request, self._knowledge)
             found = Examination(inputs=everything, problems=problems, knowledge=self._knowledge)
             report = report_of(found, self._gate)
@@ -173,7 +181,8 @@ class _Search:
 
 def _is_within(inputs: Sequence[Input], step: _Step) -> bool:
     """A lock file keeps its versions, whatever the constraints."""
-    return not any(step.bounds.get(item.distribution) == item.version for item in inputs)
+    bounded = (item for item in inputs if item.distribution in step.bounds)
+    return all(Version(item.version) < Version(step.bounds[item.distribution]) for item in bounded)
 
 
 def _described(error: Finding) -> str:

@@ -1,1 +1,1 @@
-"""Packages that are asked for by name. uv resolves and downloads them."""
+"""Packages that are asked for by name: one resolution by uv, and then a list of exact files."""

@@ -35,7 +35,7 @@ def stated_target(index: Index) -> Target:
     return Target(
         python,
         _with_c_library(platform),
-        "{}_{}".format(*glibc) if glibc and index.platform else "",
+        "{}_{}".format(*glibc) if glibc else "",
     )
 
 
@@ -59,4 +59,8 @@ def targets_of(item: Input, stated: Target) -> Iterator[Target]:
     pythons = [python for python in tags.pythons([item]) if tags.fits_python(item, python)]
     python = stated.python if stated.python in pythons or not pythons else pythons[0]
     for platform in sorted(set(map(_with_c_library, tags.platforms(item)))) or [stated.platform]:
-        yield Target(python, platform, stated.glibc if platform == stated.platform else "")
+        glibc = stated.glibc if platform == stated.platform else ""
+        own = tags.oldest_glibc(item)
+        if glibc and own and own > tuple(map(int, glibc.split("_"))):
+            glibc = ""  # it cannot be installed here, so it is judged where it can
+        yield Target(python, platform, glibc)

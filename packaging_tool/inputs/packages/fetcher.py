@@ -1,112 +1,211 @@
-"""Turn names and requirements files into inputs."""
+"""Turn names and the files of `-r` into inputs, by one resolution for each target."""
 
-import itertools
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from packaging_tool.base.errors import InputError
-from packaging_tool.base.tracing import span
-from packaging_tool.inputs.model import Input, Progress, Role, Unread, reading
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from packaging_tool.base.errors import ConfigError, InputError
+from packaging_tool.base.wording import without_credentials
+from packaging_tool.inputs.inflating import read_members
+from packaging_tool.inputs.metadata import Distribution
+from packaging_tool.inputs.model import Input, Progress, Role, Unread
 from packaging_tool.inputs.targets import Target
+from packaging_tool.inputs.wheel import open_wheel
 
-from .index import Index
-from .installer import Installer, RefusedError
-from .locks import copy_without, is_lock
-from .unpacked import read_unpacked
+from .downloads import Downloads
+from .fitting import best_wheel
+from .index import RESOLUTIONS, Index
+from .locks import Locks, with_hashes
+from .releases import File, Release
+from .requirements_files import add_requirement, listing_of, name_in, own_project
+from .resolver import Question, Resolver
+from .user_settings import user_settings
+from .uv import RefusedError, Uv
+
+_DOWNLOADS_AT_ONCE = 8
+_PART_OF_PYPY = ("cffi", "greenlet", "hpy")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Wanted:
-    """What to resolve together."""
+    """What the user asks for by name."""
 
-    specifiers: Sequence[str] = ()
+    packages: Sequence[str] = ()
     files: Sequence[Path] = ()
-    constraints: Sequence[str] = ()
-    excluded: Collection[str] = ()  # distributions that are there already, or cannot be had
-    has_dependencies: bool = True
+    extras: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    neighbours: Sequence[str] = ()
+    with_dependencies: bool = False
+
+
+class Fetched(NamedTuple):
+    """What would be installed for one target."""
+
+    inputs: list[Input]
+    gaps: list[Unread]  # what of that is not judged
 
 
 class Fetcher:
-    """Reads each wheel once, however often it is resolved."""
+    """Reads each wheel once, however often it is chosen."""
 
-    def __init__(self, index: Index, scratch: Path, progress: Progress | None = None) -> None:
-        self._installer = Installer(index, scratch, progress)
-        self._folders = (scratch / f"fetch-{number}" for number in itertools.count())
-        self._read: dict[tuple[Path, Role], Input] = {}
+    def __init__(
+        self, wanted: Wanted, index: Index, scratch: Path, progress: Progress | None, whole: bool
+    ) -> None:
+        for text in (*wanted.packages, *wanted.neighbours):
+            if text.lstrip().startswith("-"):
+                raise InputError(f"{without_credentials(text)!r} is not a requirement")
+        if index.resolution not in ("", *RESOLUTIONS):
+            raise ConfigError(f"--resolution: expected {' or '.join(RESOLUTIONS)}")
+        self._wanted, self._listing = wanted, listing_of(wanted.files)
+        named = [*self._listing.projects, *self._listing.locks]
+        if (wanted.extras or wanted.groups) and not named:
+            raise ConfigError("--extra and --group need `-r` with a pyproject.toml or a lock file")
+        for text in wanted.packages:
+            add_requirement(self._listing, text)
+        self._scratch, self._progress, self._whole = scratch, progress, whole
+        uv = Uv(user_settings(index, [file.parent for file in named]), scratch)
+        self.resolver = Resolver(uv, index)
+        self._locks = Locks(self.resolver, wanted.extras, wanted.groups)
+        texts = [*self._listing.options, *self._listing.requirements, *map(str, index.find_links)]
+        self._downloads = functools.cache(lambda: Downloads(uv, texts))
+        self._read: dict[tuple[str, Role], Input] = {}
 
-    def fetch(self, wanted: Wanted, target: Target, role: Role) -> tuple[list[Input], list[str]]:
-        """The inputs, and the distributions that were left out as they have no wheel."""
-        left_out: set[str] = set()
-        while True:
-            try:
-                found = self.fetch_all(wanted, target, role, left_out)
-                break
-            except RefusedError as error:
-                if error.without_wheels <= left_out:
-                    raise
-                left_out |= error.without_wheels
-        if wanted.files and not (found or left_out or wanted.excluded):
-            raise InputError(f"{wanted.files[0]}: names no package for {target}")
-        return found, sorted(left_out)
+    def fetch(
+        self,
+        target: Target,
+        audited: Sequence[Distribution] = (),
+        beside: Sequence[Distribution] = (),
+        constraints: Sequence[str] = (),
+    ) -> Fetched:
+        """Distributions that are `audited` or `beside` them replace any release of their names."""
+        if self._progress:
+            self._progress(f"resolving for {target}", 0, 1)
+        gaps, files = list(self._listing.gaps), []
+        chosen = self._choose(target, audited, beside, constraints, gaps)
+        if self._wanted.files and not (chosen or gaps or audited or beside):
+            raise InputError(f"{self._wanted.files[0]}: names no package for {target}")
+        for release, role in chosen:
+            release = with_hashes(release, self._listing.hashes.get(release.name, set()))
+            is_built = not self._listing.from_source.isdisjoint((release.name, ":all:"))
+            if not is_built and (wheel := best_wheel(release.wheels, target)):
+                files.append((wheel, role))
+            elif release.is_a_folder:
+                gaps.append(own_project(release.name))
+            elif target.python.implementation != "pp" or release.name not in _PART_OF_PYPY:
+                gaps.append(_without_a_wheel(release, target))
+        inputs = self.read(files)
+        for item in inputs:
+            item.fetched_for.add(target)
+        return Fetched(inputs, gaps)
 
-    def fetch_all(
-        self, wanted: Wanted, target: Target, role: Role, left_out: Collection[str] = ()
-    ) -> list[Input]:
-        for file in wanted.files:
-            with reading(str(file)):
-                file.stat()
-        if options := [text for text in wanted.specifiers if text.lstrip().startswith("-")]:
-            raise InputError(f"{options[0]!r} is not a requirement")
-        with span("fetch", target=str(target)):
-            found = self._resolved(wanted, target, left_out)
-            for lock in filter(is_lock, wanted.files):
-                found += self._locked(lock, target, left_out)
-        return [self._input(dist_info, target, role) for dist_info in dict.fromkeys(found)]
+    def _choose(
+        self,
+        target: Target,
+        audited: Sequence[Distribution],
+        beside: Sequence[Distribution],
+        constraints: Sequence[str],
+        gaps: list[Unread],
+    ) -> list[tuple[Release, Role]]:
+        listing, given = self._listing, {own.name: own.version for own in (*beside, *audited)}
+        locked = {
+            release.name: release
+            for lock in listing.locks
+            for release in self._locks.releases(lock, target)
+            if release.name not in given
+        }
+        present = {name: release.version for name, release in locked.items()} | given
+        own_needs = [need for own in audited for need in own.requirements]
+        bounds = [*constraints, *_as_constraints(own_needs, present)]
+        main = Question(
+            requirements=[text for text in listing.requirements if name_in(text) not in given],
+            options=listing.options,
+            arguments=list(self._project_arguments()),
+            constraints=bounds,
+            present={name: text for name, text in present.items() if _is_a_version(text)},
+            excluded=[name for name, text in present.items() if not _is_a_version(text)],
+        )
+        others = [*self._wanted.neighbours]
+        if self._wanted.with_dependencies:
+            others += map(str, own_needs)
+        others = [text for text in others if name_in(text) not in given]
+        whole = replace(main, requirements=[*main.requirements, *others])
+        try:
+            releases = self.resolver.resolve(whole, target)
+        except RefusedError as error:
+            if not error.has_no_solution or not present:
+                raise
+            # It may be only the versions at hand that stand in the way.
+            main = replace(main, present={}, excluded=list(present))
+            releases = self.resolver.resolve(replace(main, requirements=whole.requirements), target)
+            gaps.append(_in_conflict(error))
+        judged = {release.name for release in releases}
+        if others:
+            pins = [f"{each.name}=={each.version}" for each in releases if each.version]
+            alone = self.resolver.resolve(replace(main, constraints=[*bounds, *pins]), target)
+            judged = {release.name for release in alone}
+        chosen = [(release, Role.MAIN) for release in locked.values()]
+        return chosen + [
+            (release, Role.MAIN if release.name in judged else Role.NEIGHBOUR)
+            for release in releases
+        ]
 
-    def _resolved(self, wanted: Wanted, target: Target, left_out: Collection[str]) -> list[Path]:
-        files = [f"--requirements={file}" for file in wanted.files if not is_lock(file)]
-        if not files and not wanted.specifiers:
-            return []
-        folder, arguments = self._new_folder(), files
-        for option, lines in (
-            ("constraints", wanted.constraints),
-            ("excludes", [*wanted.excluded, *left_out]),
-        ):
-            if lines:
-                (folder / option).write_text("\n".join(lines), encoding="utf-8")
-                arguments.append(f"--{option}={folder / option}")
-        if not wanted.has_dependencies:
-            arguments.append("--no-deps")
-        return self._installer.install(target, [*arguments, "--", *wanted.specifiers], folder)
+    def _project_arguments(self) -> Iterator[str]:
+        projects = [file.absolute() for file in self._listing.projects]
+        yield from map(str, projects)
+        if projects:
+            yield from (f"--extra={name}" for name in (*self._wanted.extras, *self._listing.extras))
+            yield from (f"--group={projects[0]}:{name}" for name in self._wanted.groups)
 
-    def _locked(self, lock: Path, target: Target, left_out: Collection[str]) -> list[Path]:
-        folder = self._new_folder()
-        if left_out:
-            lock = copy_without(lock, left_out, folder)
-        return self._installer.install(target, [f"--requirements={lock}"], folder)
-
-    def _new_folder(self) -> Path:
-        folder = next(self._folders)
-        folder.mkdir()
-        return folder
-
-    def _input(self, dist_info: Path, target: Target, role: Role) -> Input:
-        if (dist_info, role) not in self._read:
-            self._read[dist_info, role] = read_unpacked(dist_info, role, target)
-        item = self._read[dist_info, role]
-        item.fetched_for.add(target)
-        return item
+    def read(self, files: Sequence[tuple[File, Role]]) -> list[Input]:
+        new = [(file, role) for file, role in files if (file.url, role) not in self._read]
+        members = []
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            paths = pool.map(self._downloads().get, [file for file, _ in new]) if new else iter(())
+            for done, ((file, role), path) in enumerate(zip(new, paths, strict=True)):
+                wheel, its_members = open_wheel(path, file.name, role)
+                self._read[file.url, role] = wheel
+                members += [(wheel, member) for member in its_members]
+                if self._progress:
+                    self._progress("downloading", done, len(new))
+        read_members(members, self._scratch, self._progress, self._whole)
+        for file, role in new:
+            self._read[file.url, role].sort_files()
+        return [self._read[file.url, role] for file, role in files]
 
 
-def holder_of_gaps() -> Input:
-    """An input without files, whose `unread` lists what could not be fetched."""
-    return Input("packages", Role.NEIGHBOUR, distribution="<packages>")
+def holder_of(gaps: Sequence[Unread]) -> Input:
+    """An input without files, which lists what could not be fetched."""
+    unread = list(dict.fromkeys(gaps))
+    return Input("packages", Role.NEIGHBOUR, distribution="<packages>", unread=unread)
 
 
-def without_a_wheel(name: str, target: Target) -> Unread:
+def _as_constraints(needs: Sequence[Requirement], present: Container[str]) -> Iterator[str]:
+    for need in needs:
+        if need.specifier and name_in(need.name) not in present:
+            yield f"{need.name}{need.specifier}" + (f"; {need.marker}" if need.marker else "")
+
+
+def _is_a_version(text: str) -> bool:
+    try:
+        return bool(Version(text))
+    except InvalidVersion:
+        return False
+
+
+def _without_a_wheel(release: Release, target: Target) -> Unread:
     problem = (
-        f"has no wheel for {target}, and is never built, so it and what only it requires "
-        "are left out"
+        f"{release.version} has no wheel for {target}, and is never built, so it is not judged"
     )
-    return Unread(name, problem, "build its wheel, and pass that too", may_hide_an_error=True)
+    fix = "build its wheel, and pass that too; its dependencies may be known only then"
+    return Unread(release.name, problem.lstrip(), fix, may_hide_an_error=True)
+
+
+def _in_conflict(error: RefusedError) -> Unread:
+    problem = f"admit no installation with the versions at hand, which are judged anyway: {error}"
+    return Unread("the requirements", problem, "change one of them", may_hide_an_error=True)

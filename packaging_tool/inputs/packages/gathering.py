@@ -2,95 +2,113 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from packaging_tool.inputs.model import Input, Role, Unread
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
+
+from packaging_tool.base.errors import InputError
+from packaging_tool.base.wording import without_credentials
+from packaging_tool.inputs import tags
+from packaging_tool.inputs.metadata import Distribution
+from packaging_tool.inputs.model import Input, Role
 from packaging_tool.inputs.targets import Target
 
-from .choosing import stated_target, targets_of
-from .fetcher import Fetcher, Wanted, holder_of_gaps, without_a_wheel
-from .index import Index
-from .installer import RefusedError, UnsupportedTargetError
+from .choosing import targets_of
+from .fetcher import Fetched, Fetcher
+from .releases import Release
+from .requirements_files import name_in
+from .uv import RefusedError
+
+
+class Published(NamedTuple):
+    """A project's last release."""
+
+    name: str
+    wheels: list[Input]  # those that the new wheels are compared with
+    builds: list[Input]  # all of its wheels, known only by their names
 
 
 class Gatherer:
-    """What could not be fetched is kept in `gaps`."""
+    """`stated` is the target of whatever has no tags of its own."""
 
-    def __init__(self, fetcher: Fetcher, index: Index, given: Sequence[Input]) -> None:
-        self.gaps = holder_of_gaps()
-        self._fetcher, self._stated = fetcher, stated_target(index)
+    def __init__(self, fetcher: Fetcher, stated: Target, given: Sequence[Input]) -> None:
+        self._fetcher, self._given = fetcher, list(given)
         self._audited: dict[Target, list[Input]] = {}
         for item in given:
             if item.role is Role.MAIN:
-                for target in targets_of(item, self._stated):
+                for target in targets_of(item, stated):
                     self._audited.setdefault(target, []).append(item)
-        self._is_by_name_only = not any(item.role is Role.MAIN for item in given)
-        if self._is_by_name_only:
-            self._audited[self._stated] = []
-        self._given_neighbours = [item for item in given if item.role is Role.NEIGHBOUR]
+        if not any(item.role is Role.MAIN for item in given):
+            self._audited[stated] = []
 
-    def packages(self, specifiers: Sequence[str], files: Sequence[Path]) -> list[Input]:
-        found = []
+    def installations(self, constraints: Sequence[str] = ()) -> Fetched:
+        inputs, gaps = [], []
         for target, audited in self._audited.items():
-            fetched = self._fetch(
-                Wanted(specifiers, files, excluded=_names(audited)), target, Role.MAIN
-            )
-            audited += fetched
-            found += fetched
-        return list(dict.fromkeys(found))
-
-    def neighbours(self, specifiers: Sequence[str], with_dependencies: bool) -> list[Input]:
-        found = []
-        for target, audited in self._audited.items():
-            wanted = list(specifiers)
-            if with_dependencies:
-                wanted += (
-                    text for item in audited if not item.fetched_for for text in _required(item)
-                )
-            given = [item for item in self._given_neighbours if target in targets_of(item, target)]
-            excluded = _names([*audited, *given])
-            found += self._fetch(Wanted(wanted, excluded=excluded), target, Role.NEIGHBOUR)
-        return list(dict.fromkeys(found))
-
-    def last_release(self, specifiers: Sequence[str]) -> list[Input]:
-        """A Python that the last release had no wheel for is no gap: all is new there."""
-        found = []
-        for target in self._audited:
+            neighbours = (item for item in self._given if item.role is Role.NEIGHBOUR)
+            beside = [item for item in neighbours if target in targets_of(item, target)]
             try:
-                wanted = Wanted(specifiers, has_dependencies=False)
-                found += self._fetcher.fetch(wanted, target, Role.MAIN)[0]
-            except UnsupportedTargetError as error:
-                self._add_gap(target, error)
-        return list(dict.fromkeys(found))
-
-    def _fetch(self, wanted: Wanted, target: Target, role: Role) -> list[Input]:
-        if not wanted.specifiers and not wanted.files:
-            return []
-        try:
-            found, left_out = self._fetcher.fetch(wanted, target, role)
-        except UnsupportedTargetError as error:
-            if self._is_by_name_only:
+                fetched = self._fetcher.fetch(
+                    target, _distributions(audited), _distributions(beside), constraints
+                )
+            except RefusedError as error:
+                if len(self._audited) > 1:
+                    error.args = (f"for {target}: {error}",)
                 raise
-            self._add_gap(target, error)
-            return []
-        except RefusedError as error:
-            if len(self._audited) > 1:
-                error.args = (f"for {target}: {error}",)
-            raise
-        self.gaps.unread += (without_a_wheel(name, target) for name in left_out)
-        return found
+            inputs += fetched.inputs
+            gaps += fetched.gaps
+        return Fetched(list(dict.fromkeys(inputs)), gaps)
 
-    def _add_gap(self, target: Target, error: UnsupportedTargetError) -> None:
-        fix = "download the wheels, and pass them with `--with` or `--against`"
-        gap = Unread(
-            str(target), f"is judged without packages by name: {error}", fix, may_hide_an_error=True
-        )
-        if gap not in self.gaps.unread:
-            self.gaps.unread.append(gap)
+    def last_release(self, text: str, new: Sequence[Input]) -> Published:
+        """The newest release that the requirement allows, before the one that is audited."""
+        name = name_in(text)
+        own = [item for item in new if item.role is Role.MAIN and item.distribution == name]
+        if not own:
+            shown = without_credentials(text)
+            raise InputError(f"--against-package {shown}: no wheel of that project is audited")
+        release = self._newest(_before(text, own[0].version))
+        files = release.wheels if release else []
+        builds = [_known_by_name(file.name, name) for file in files]
+        partners = [
+            (file, Role.MAIN)
+            for file, build in zip(files, builds, strict=True)
+            if not tags.is_for_another_loader(build)
+            and any(tags.are_builds_for_one_place(item, build) for item in own)
+        ]
+        return Published(name, self._fetcher.read(partners), builds)
+
+    def _newest(self, requirement: str) -> Release | None:
+        pythons = sorted({target.python.version for target in self._audited})
+        for python in dict.fromkeys([*pythons[:1], *pythons[-1:]]):
+            try:
+                releases = self._fetcher.resolver.newest(requirement, python)
+                return max(releases, key=lambda release: Version(release.version))
+            except RefusedError as error:
+                if not error.has_no_solution:
+                    raise
+        return None
 
 
-def _names(inputs: Sequence[Input]) -> list[str]:
-    return sorted({name for item in inputs for name in item.distributions})
+def _distributions(inputs: Sequence[Input]) -> list[Distribution]:
+    return [own for item in inputs for own in item.distributions.values()]
 
 
-def _required(item: Input) -> list[str]:
-    return [str(each) for own in item.distributions.values() for each in own.requirements]
+def _before(text: str, version: str) -> str:
+    try:
+        requirement, public = Requirement(text), Version(version).public
+    except (InvalidRequirement, InvalidVersion) as error:
+        raise InputError(f"--against-package: {error}") from error
+    if not any(each.operator == "==" for each in requirement.specifier):
+        requirement.specifier &= f"<={public}"
+    elif requirement.specifier.contains(public) and "*" not in text:
+        raise InputError(f"--against-package {text}: that is the release which is audited")
+    requirement.specifier &= f"!={public}"
+    return str(requirement)
+
+
+def _known_by_name(file: str, distribution: str) -> Input:
+    stem = file.removesuffix(".whl")
+    version = stem.split("-")[1]
+    return Input(
+        file, wheel=Path(file), distribution=distribution, version=version, tags=tags.tags_of(stem)
+    )

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+RESOLUTIONS = ("highest", "lowest-direct")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Index:
@@ -15,6 +17,7 @@ class Index:
     offline: bool = False
     python_version: str = ""  # as in `3.12`
     platform: str = ""  # as in `manylinux_2_28_aarch64`
+    resolution: str = ""  # one of RESOLUTIONS
 
     def __repr__(self) -> str:
         return "Index(...)"  # a URL may hold a password

@@ -19,9 +19,7 @@ from .source.modules import child_of, is_private_outsider, parent_of, top_of
 
 _PRIVATE_WORD = re.compile(rb"\b_\w{3,}")
 # What CMake and Meson make of a module unless they are told otherwise.
-_MISNAMED = re.compile(
-    r"(?P<windows>\w+)(?:\.[\w-]+)?\.pyd|lib(?P<library>\w+)\.(?:cpython-|abi3).*"
-)
+_MISNAMED = re.compile(r"(\w+)(?:\.[\w-]+)?\.pyd|lib(\w+)\.(?:cpython-|abi3).*")
 _DEFAULT_DESTINATIONS = ("lib", "lib64", "bin")
 
 
