@@ -3,13 +3,13 @@ description: Tell whether native wheels will load, alone and beside other packag
 
 inputs:
   paths:
-    description: Wheels, folders or libraries; one path or glob on each line. By default dist/*.whl, unless packages or requirements are given.
+    description: Wheels, folders or libraries; one path or glob on each line. By default dist/*.whl, unless packages, requirements or systems are given.
     default: ""
   packages:
     description: Packages to fetch and audit, with their dependencies; one on each line.
     default: ""
   requirements:
-    description: Requirements files or pylock.toml files to fetch and audit; one on each line.
+    description: Requirements files, pyproject.toml files or lock files to fetch and audit; one on each line.
     default: ""
   with-packages:
     description: Neighbours to fetch for each wheel's Python and machine; one on each line.
@@ -19,6 +19,9 @@ inputs:
     default: "false"
   against-package:
     description: The last release, such as the project's name. Only what is new since then is reported.
+    default: ""
+  systems:
+    description: Root folders or saved images to judge on; one on each line. With nothing else given, their Python environments are audited.
     default: ""
   fail-on:
     description: The mildest severity that fails the step (error, warning or note). By default, as configured.
@@ -53,6 +56,7 @@ runs:
         WITH_PACKAGES: ${{ inputs.with-packages }}
         WITH_DEPENDENCIES: ${{ inputs.with-dependencies }}
         AGAINST_PACKAGE: ${{ inputs.against-package }}
+        SYSTEMS: ${{ inputs.systems }}
         FAIL_ON: ${{ inputs.fail-on }}
         ARGUMENTS: ${{ inputs.arguments }}
         SARIF: ${{ inputs.sarif }}
@@ -63,8 +67,9 @@ runs:
         for value in $REQUIREMENTS; do options+=("--requirements=$value"); done
         for value in $WITH_PACKAGES; do options+=("--with-package=$value"); done
         for value in $AGAINST_PACKAGE; do options+=("--against-package=$value"); done
+        for value in $SYSTEMS; do options+=("--system=$value"); done
         if [ "$WITH_DEPENDENCIES" = true ]; then options+=(--with-dependencies); fi
-        if [ -z "$PATHS$PACKAGES$REQUIREMENTS" ]; then PATHS='dist/*.whl'; fi
+        if [ -z "$PATHS$PACKAGES$REQUIREMENTS$SYSTEMS" ]; then PATHS='dist/*.whl'; fi
         set +f && paths=($PATHS)
         scripts=$RUNNER_TEMP/packaging-tool/$([ "$RUNNER_OS" = Windows ] && echo Scripts || echo bin)
         summary=$RUNNER_TEMP/packaging-tool.md

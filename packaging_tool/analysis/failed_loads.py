@@ -103,6 +103,10 @@ class FailedLoad:
         only_if: Sequence[Doubt] = (),
         verb: str = "fail",
     ) -> Problem:
+        root, system = self.refused.loaded.root, self.context.scenarios.environment.system
+        affected = []
+        if system and root.is_given and not any(file.is_given for file in files):
+            affected.append(root)  # the fault is the system's, but it is the input that fails
         return Problem(
             rule=rule,
             harm=Harm.STOPS,
@@ -111,7 +115,8 @@ class FailedLoad:
             reach=self.reach,
             only_if=[*only_if, *self.doubts],
             fix=fix,
-            files=files,
+            files=files | dict.fromkeys(affected, "needs it"),
+            affected=affected,
             cause=self.failure.file,
             names=self.failure.names,
             scenario=self.scenario,

@@ -114,6 +114,8 @@ class Problem:
     through_symbols: bool = True  # False if no change of symbols or file names can end it
     # For a distribution, the version from which on every release has the problem.
     works_below: Mapping[str, str] = field(default_factory=dict)
+    lacks: str = ""  # a library that the system could be given
+    system: str = ""  # the label of the one that the user named
     not_checked: str = ""  # for what was left out: how a report's last lines name it
     cause: Hashable = None  # problems of one rule and cause are shown as one finding
     crowd: Hashable = None  # and so are those of one crowd, if there are many

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging_tool.analysis.knowledge import Knowledge
 from packaging_tool.analysis.problem import Problem
-from packaging_tool.base.errors import InputError
+from packaging_tool.base.errors import ConfigError, InputError
 from packaging_tool.base.findings import Report
 from packaging_tool.base.scratch import private_folder
 from packaging_tool.base.steps import Import, Load, Run, Step
@@ -15,7 +15,8 @@ from packaging_tool.inputs.build_trees.finding import build_trees
 from packaging_tool.inputs.environments import environments
 from packaging_tool.inputs.model import Input, Role, real_path
 from packaging_tool.inputs.packages.index import Index
-from packaging_tool.inputs.reader import Paths, open_inputs
+from packaging_tool.inputs.reader import Paths, naming_corrupt_files, open_inputs
+from packaging_tool.inputs.systems import System
 from packaging_tool.model.scenarios.stated import AbsentStepError, check_sequence
 from packaging_tool.rules import incomplete_analysis, missing_registration
 
@@ -43,6 +44,7 @@ def audit(
     against: Paths = (),
     against_packages: Iterable[str] = (),
     index: Index | None = None,
+    systems: Paths = (),
 ) -> Report:
     """Predict what loading these wheels, folders or libraries will do, without running them.
 
@@ -52,10 +54,10 @@ def audit(
     names, and those that name packages use the network. Raises `PackagingToolError` on bad input.
     """
     request = Request(
-        paths=paths,
+        paths=list(paths),
         sequence=list(sequence),
         require=list(require),
-        neighbours=neighbours,
+        neighbours=list(neighbours),
         packages=list(packages),
         requirements=list(map(Path, requirements)),
         extras=list(extras),
@@ -65,6 +67,7 @@ def audit(
         against=list(map(Path, against)),
         against_packages=list(against_packages),
         index=index,
+        systems=list(map(Path, systems)),
     )
     with examined(request) as examination:
         return report_of(examination, Gate())
@@ -73,60 +76,127 @@ def audit(
 @contextmanager
 def examined(request: Request) -> Iterator[Examination]:
     """Opens the inputs, and finds their problems. Advice can be worked out until the block ends."""
-    knowledge, paths, neighbours = Knowledge(), list(request.paths), list(request.neighbours)
-    if request.program:
-        neighbours += _unless_given(request.program, [*paths, *neighbours])
-    trees = build_trees(request.build_folders, map(Path, paths))
+    has_inputs = bool(request.paths or request.packages or request.requirements)
+    if not has_inputs and not request.systems:
+        raise InputError("no wheel, folder, library or package was given")
+    if len(request.systems) > 1 and (request.against or request.against_packages):
+        raise ConfigError("a release is compared with the last one on one --system at a time")
+    if request.observe and any(real_path(path) != Path("/") for path in request.systems):
+        raise ConfigError("--confirm cannot be used with --system, in which nothing is run")
     with ExitStack() as stack:
-        whole = bool(request.require)
-        inputs = stack.enter_context(open_inputs(paths, neighbours, request.progress, whole))
-        has_paths = any(item.role is Role.MAIN for item in inputs)
-        if not has_paths and not request.packages and not request.requirements:
-            raise InputError("no wheel, folder, library or package was given")
-        last: list[Input] = []
-        if request.against:
-            last = stack.enter_context(open_inputs(request.against, (), request.progress, whole))
-        by_name = None
+        examiner = _Examiner(request, stack)
+        parts = [] if request.systems else [examiner.here()]
+        for path in dict.fromkeys(request.systems):
+            parts += examiner.on(path, has_inputs)
+        yield Examination(
+            inputs=list({item.label: item for part in parts for item in part.inputs}.values())
+            if len(parts) > 1
+            else parts[0].inputs,
+            problems=[problem for part in parts for problem in part.problems],
+            knowledge=examiner.knowledge,
+            last_release=parts[0].last_release,
+            build_trees=build_trees(request.build_folders, map(Path, request.paths)),
+            systems=list(dict.fromkeys(system for part in parts for system in part.systems)),
+        )
+
+
+class _Examiner:
+    """Examines a request's inputs on one system after the other."""
+
+    def __init__(self, request: Request, stack: ExitStack) -> None:
+        self._request, self._stack = request, stack
+        self._index = request.index or Index()
+        self.knowledge = Knowledge()
+
+    def _open(self, paths: Paths, neighbours: Paths = ()) -> list[Input]:
+        request = self._request
+        opening = open_inputs(paths, neighbours, request.progress, whole=bool(request.require))
+        return self._stack.enter_context(opening)
+
+    def _given(self) -> list[Input]:
+        request, neighbours = self._request, list(self._request.neighbours)
+        if request.program:
+            neighbours += _unless_given(request.program, [*request.paths, *neighbours])
+        return self._open(request.paths, neighbours)
+
+    def here(self) -> Examination:
+        inputs = self._given()
+        if self._index.python_version or self._index.platform:
+            from .deploying import deploy_folders
+
+            deploy_folders(inputs, self._index)
+        return self._examine(inputs, [], None, self._index)
+
+    def on(self, path: Path, has_inputs: bool) -> Iterator[Examination]:
+        from packaging_tool.inputs.roots.opening import Place
+
+        from . import deploying
+
+        place = Place(path, self._stack.enter_context(private_folder()), self._index.platform)
+        if has_inputs:
+            given = self._given()
+            pythons = [deploying.python_for(place, given)]
+        elif not (pythons := [*place.all_pythons()]):
+            raise InputError(
+                f"{path}: holds no installed Python package, so there is nothing to judge"
+            )
+        for python in pythons:
+            system, role = place.system(python), Role.NEIGHBOUR if has_inputs else Role.MAIN
+            index = deploying.index_for(system, self._index)
+            inputs, refused = deploying.installable(given if has_inputs else self._given(), system)
+            deploying.deploy_folders(inputs, index)
+            installed = place.packages_of(python, role) if python else []
+            self._stack.enter_context(naming_corrupt_files(installed))
+            part = self._examine(inputs, installed, system, index)
+            problems = deploying.with_the_line_to_add([*part.problems, *refused], system)
+            yield replace(part, problems=list(problems))
+
+    def _examine(
+        self, inputs: list[Input], installed: list[Input], system: System | None, index: Index
+    ) -> Examination:
+        request, by_name = self._request, None
+        last = self._open(request.against) if request.against else []
         if request.fetches:
             from .by_name import ByName
 
-            scratch = stack.enter_context(private_folder())
-            by_name = ByName(request, scratch, inputs)
+            scratch = self._stack.enter_context(private_folder())
+            by_name = ByName(replace(request, index=index), scratch, inputs)
             inputs += by_name.installations()
+        inputs += installed
         published = by_name.last_releases(inputs) if by_name else []
         last += (wheel for release in published for wheel in release.wheels)
 
         def judged(inputs: list[Input]) -> list[Problem]:
-            return problems_of(inputs, replace(request, observe=None), knowledge)
+            return problems_of(inputs, replace(request, observe=None), self.knowledge, system)
 
-        problems, last_release = problems_of(inputs, request, knowledge), None
+        problems = problems_of(inputs, request, self.knowledge, system)
         problems += siblings.differences(inputs)
         if by_name:
             problems = by_name.with_the_range_to_declare(problems, judged)
+        last_release = None
         if request.against or request.against_packages:
-            before: list[Problem] = []
-            with suppress(
-                AbsentStepError
-            ):  # it names a new module, so nothing that it finds is old
-                before = judged(in_place_of_the_new(inputs, last)) + siblings.differences(last)
+            before = siblings.differences(last)
+            with suppress(AbsentStepError):  # it names a new module, so none of its finds is old
+                before += judged(in_place_of_the_new(inputs, last))
             builds = [*last, *(build for release in published for build in release.builds)]
             first = {release.name for release in published if not release.builds}
             last_release = LastRelease(inputs, last, before, builds, first)
             problems += last_release.changes()
-        yield Examination(
+        return Examination(
             inputs=inputs,
             problems=problems,
-            knowledge=knowledge,
             last_release=last_release,
-            build_trees=trees,
+            systems=[system] if system else [],
         )
 
 
-def problems_of(inputs: list[Input], request: Request, knowledge: Knowledge) -> list[Problem]:
+def problems_of(
+    inputs: list[Input], request: Request, knowledge: Knowledge, system: System | None = None
+) -> list[Problem]:
     sequence: list[Step] = [*request.sequence]
     if request.program:
         sequence.insert(0, Run(str(request.program)))
-    installations = simulators(environments(inputs))
+    installations = simulators(environments(inputs, system))
     check_sequence(installations, sequence)
     problems = []
     for done, simulator in enumerate(installations):

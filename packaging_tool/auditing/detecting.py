@@ -22,7 +22,7 @@ def detect(context: Context, rules: Iterable[Rule] = CHECKS) -> list[Problem]:
         for problem in problems:
             was_seen = problem.failure and context.scenarios.is_recorded
             is_ours = any(file.role is Role.MAIN for file in problem.files)
-            if rule.is_about_the_inputs or was_seen or is_ours:
+            if rule.is_about_the_inputs or was_seen or is_ours or problem.inputs:
                 labels = dict.fromkeys(file.source.label for file in problem.files if file.is_given)
                 inputs = problem.inputs or list(labels) or main
                 found.append(replace(problem, context=context, inputs=inputs))

@@ -95,7 +95,11 @@ def _uncovered(
             rest = problem.narrowed(names)
             left.append(
                 replace(
-                    rest, inputs=problem.inputs, context=problem.context, observed=problem.observed
+                    rest,
+                    inputs=problem.inputs,
+                    context=problem.context,
+                    observed=problem.observed,
+                    system=problem.system,
                 )
             )
     return left

@@ -36,7 +36,7 @@ def grouped(problems: Sequence[Problem], severity_of: Callable[[Problem], Severi
     for severity, cause in sorted(_by_cause(problems, severity_of), key=_order):
         meeting = _meeting(cause) if severity is not Severity.NOTE else ()
         inputs = frozenset(label for problem in cause for label in problem.inputs)
-        key = (meeting, severity, inputs) if meeting else len(groups)
+        key = (meeting, severity, inputs, cause[0].system) if meeting else len(groups)
         groups.setdefault(key, Group(severity, [])).causes.append(cause)
     return list(groups.values())
 
@@ -52,7 +52,7 @@ def _by_cause(
         severity = severity_of(problem)
         crowd = problem.rule, problem.crowd, severity
         is_crowded = crowds[crowd] > limits.SHOWN_EXPORTERS
-        key = crowd if is_crowded else (problem.rule, _stable(problem.cause))
+        key = problem.system, (crowd if is_crowded else (problem.rule, _stable(problem.cause)))
         causes.setdefault(key, {}).setdefault(severity, []).append(problem)
 
     for by_severity in causes.values():

@@ -82,7 +82,8 @@ def judge(
 
 def _rests_on_an_order(problem: Problem) -> bool:
     is_loud = grade(problem) is not Severity.NOTE
-    return is_loud and not problem.rule.is_about_the_inputs and _is_in_an_import(problem)
+    is_modelled = bool(problem.files) and not problem.rule.is_about_the_inputs
+    return is_loud and is_modelled and _is_in_an_import(problem)
 
 
 def _is_in_an_import(problem: Problem) -> bool:

@@ -7,9 +7,12 @@ from pathlib import Path
 from packaging_tool.analysis.knowledge import Knowledge
 from packaging_tool.analysis.problem import Problem
 from packaging_tool.base.evidence import Origin
-from packaging_tool.base.findings import Checked, Copy, Report, Severity
+from packaging_tool.base.findings import Checked, Copy, JudgedOn, Report, Severity
 from packaging_tool.base.steps import Step
+from packaging_tool.inputs.environments import system_for
 from packaging_tool.inputs.model import Input, Role
+from packaging_tool.inputs.systems import System
+from packaging_tool.inputs.tags import machine_of
 
 from .gate import Gate
 from .grouping import Group, grouped
@@ -27,6 +30,7 @@ class Examination:
     knowledge: Knowledge = field(default_factory=Knowledge)
     last_release: LastRelease | None = None
     build_trees: Sequence[Path] = ()
+    systems: Sequence[System] = ()  # that the user has named
     safe_order: Callable[[Problem], Sequence[Step]] = predicted_order
 
 
@@ -43,6 +47,7 @@ def report_of(examination: Examination, gate: Gate) -> Report:
     inputs = examination.inputs
     main = [item for item in inputs if item.role is Role.MAIN]
     fetched = {f"{item.distribution}=={item.version}" for item in inputs if item.fetched_for}
+    systems = examination.systems or [system_for(item) for item in main if item.binaries]
     return Report(
         findings=tuple(findings),
         copies=tuple(_copies(main, examination.knowledge)),
@@ -52,8 +57,21 @@ def report_of(examination: Examination, gate: Gate) -> Report:
         ),
         suppressed=len(grouped(accepted, gate.severity)),
         packages=tuple(sorted(fetched)),
+        systems=tuple(dict.fromkeys(map(_judged_on, systems))),
         compared_with=tuple(gate.last_release.versions if gate.last_release else ()),
     )
+
+
+def _judged_on(system: System) -> JudgedOn:
+    if not system.files:
+        return JudgedOn(name=system.label)
+    loader = system.files.loader
+    c_library = (
+        f"{'musl' if loader.is_musl else 'glibc'} {'.'.join(map(str, loader.version or '?'))}"
+    )
+    facts = (system.release.get("PRETTY_NAME"), c_library, machine_of(loader.abi))
+    description = ", ".join(filter(None, facts)) if loader.file else ""
+    return JudgedOn(name=system.label, description=description, is_named=system.is_stated)
 
 
 def _origin_finder(trees: Sequence[Path]) -> Callable[[Group], list[Origin]]:

@@ -28,6 +28,7 @@ class Request:
     against: Sequence[Path] = ()
     against_packages: Sequence[str] = ()
     index: Index | None = None
+    systems: Sequence[Path] = ()
     program: Path | None = None  # in which the sequence starts, if not in Python
     build_folders: Sequence[Path] = ()
     progress: Progress | None = None

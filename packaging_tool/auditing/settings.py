@@ -12,7 +12,7 @@ from packaging_tool.rules import RULE_NAMES
 FORMATS = ("text", "json", "github", "sarif", "markdown")
 _KEYS = (
     *("fail-on", "format", "import", "load", "require", "with", "baseline", "severity", "ignore"),
-    *("with-packages", "with-dependencies", "build"),
+    *("with-packages", "with-dependencies", "systems", "build"),
 )
 
 
@@ -40,6 +40,7 @@ class Settings:
     ignores: tuple[Ignore, ...] = ()
     with_packages: tuple[str, ...] = ()
     with_dependencies: bool = False
+    systems: tuple[Path, ...] = ()
 
 
 def tool_table(path: Path) -> Table | None:
@@ -74,6 +75,7 @@ def read_settings(table: Table) -> Settings:
         tuple(map(_ignore, table.tables("ignore", ("rule", "reason", "files", "names")))),
         table.strings("with-packages"),
         table.get("with-dependencies", False),
+        tuple(folder / path for path in table.strings("systems")),
     )
 
 

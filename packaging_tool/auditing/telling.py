@@ -42,6 +42,7 @@ def finding_of(
         safe_order=tuple(map(str, safe_order)),
         origins=tuple(origins),
         doubts=_open_doubts(leader),
+        system=leader.system,
         _background=_background(group),
     )
 

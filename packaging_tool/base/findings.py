@@ -79,6 +79,7 @@ class Finding:
     safe_order: tuple[str, ...] = ()  # the same steps, in an order that the model finds to work
     origins: tuple[Origin, ...] = ()
     doubts: tuple[Doubt, ...] = ()
+    system: str = ""  # the one that it was found on, if the user has named any
     _background: Background = field(default_factory=Background, repr=False, compare=False)
 
     @property
@@ -95,6 +96,15 @@ class Checked:
     input: str
     elf_files: int
     python_files: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgedOn:
+    """A system: what a tag promises, this machine, or a root or an image."""
+
+    name: str
+    description: str = ""
+    is_named: bool = False  # by the user
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +131,7 @@ class Report:
     processes: tuple[RecordedProcess, ...] = ()
     packages: tuple[str, ...] = ()  # what was fetched by name, as `name==version`
     compared_with: tuple[str, ...] = ()  # the last release, likewise
+    systems: tuple[JudgedOn, ...] = ()
 
     def fails(self, at: Severity = Severity.ERROR) -> bool:
         return any(finding.severity.rank >= at.rank for finding in self.findings)

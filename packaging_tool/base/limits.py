@@ -11,6 +11,10 @@ NINJA_FILES = 10_000
 RESPONSE_FILE_DEPTH = 8
 DYNAMIC_ENTRIES = 65_536
 REPAIR_ROUNDS = 6
+IMAGE_LAYERS = 256
+IMAGE_MEMBERS = 5_000_000
+IMAGE_BYTES = 256 << 30
+LINK_HOPS = 40
 
 # Searches. Past one of these, the answer is "unknown", and a verdict that rests on it says so.
 SOURCE_BYTES = 64 << 20

@@ -19,6 +19,7 @@ from packaging_tool.base.atomic import write_text
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.scratch import private_folder
+from packaging_tool.inputs.model import real_path
 
 from . import options, output
 
@@ -28,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_paths(parser, "*")
     options.add_sequence(parser)
     options.add_neighbours(parser)
+    options.add_systems(parser)
     add(
         "--require",
         action="append",
@@ -109,6 +111,7 @@ def run(arguments: argparse.Namespace) -> int:
     files += arguments.also or []
     inputs = [*arguments.paths, *settings.neighbours, *build_folders, arguments.program]
     inputs += [arguments.config or "pyproject.toml", *arguments.against]
+    inputs += [path for path in settings.systems if real_path(path) != Path("/")]
     if arguments.requirements:
         from packaging_tool.inputs.packages.requirements_files import with_included
 
@@ -140,6 +143,7 @@ def run(arguments: argparse.Namespace) -> int:
             against=arguments.against,
             against_packages=arguments.against_packages,
             index=options.index(arguments),
+            systems=settings.systems,
             program=arguments.program,
             build_folders=build_folders,
             progress=stack.enter_context(options.progress_bar()),

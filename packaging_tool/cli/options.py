@@ -125,6 +125,17 @@ def add_neighbours(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_systems(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--system",
+        dest="systems",
+        type=Path,
+        action="append",
+        metavar="SYSTEM",
+        help="judge on this root folder or saved image; with no other input, audit it (repeatable)",
+    )
+
+
 def add_report(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--format", choices=FORMATS, help="default: text")

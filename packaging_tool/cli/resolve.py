@@ -25,12 +25,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the most sets of versions to audit (%(default)s)",
     )
     options.add_config(parser)
+    options.add_systems(parser)
     options.add_packages(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = options.settings(arguments)
     inputs = [arguments.config or "pyproject.toml", settings.baseline]
+    inputs += [path for path in settings.systems if path.is_file()]
     inputs += with_included(arguments.requirements)
     output.refuse_overwriting(inputs, [arguments.output])
     wanted = Wanted(

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from packaging_tool.base import limits
 from packaging_tool.base.errors import InputError
@@ -33,6 +34,7 @@ class Environment:
     uses_musl: bool
     rejects: tuple[Binary, ...] = ()  # what the loader would find, and could not read
     is_promised: bool = True  # False for the files of another machine that an input has too
+    system: System | None = None  # if the user has named one
     python_tag: str = ""  # as in `cp313t`, if only one Python can run it
 
     @functools.cached_property
@@ -60,7 +62,13 @@ class Environment:
         return sorted(own.required_names - present) if own else []
 
     def system_of(self, file: Binary) -> System:
-        return tags.promised_system(file.source) if file.source.wheel else this_machine()
+        return self.system or system_for(file.source)
+
+    @property
+    def interpreter(self) -> Path | None:
+        if self.system and self.system.interpreter:
+            return self.system.interpreter
+        return next(filter(None, (item.interpreter for item in self.inputs)), None)
 
     def with_replaced(self, changes: Mapping[Binary, Binary]) -> "Environment":
         """The same installation with some files changed: the base of every "what if?"."""
@@ -71,7 +79,12 @@ class Environment:
         )
 
 
-def environments(inputs: list[Input]) -> list[Environment]:
+def system_for(item: Input) -> System:
+    """Where no system is named."""
+    return tags.promised_system(item) if item.wheel or tags.platforms(item) else this_machine()
+
+
+def environments(inputs: list[Input], system: System | None = None) -> list[Environment]:
     # The order of the arguments must not even decide which of two equal examples is shown.
     inputs = sorted(inputs, key=lambda item: (item.role is not Role.MAIN, item.label))
     found: dict[Choice, list[Python]] = {}
@@ -82,6 +95,8 @@ def environments(inputs: list[Input]) -> list[Environment]:
     strays = {
         item for item in inputs if not any(tags.fits_python(item, python) for python in pythons)
     }
+    if system and system.interpreter:
+        pythons = [python_of(system.interpreter)]
     for python, platform in itertools.product(pythons, sorted(platforms) or [Platform("")]):
         fitting = [item for item in inputs if _fits(item, python, platform, item in strays)]
         for whole in _one_build_of_each(fitting):
@@ -90,11 +105,19 @@ def environments(inputs: list[Input]) -> list[Environment]:
                     found.setdefault(choice, []).append(python)
     largest = [choice for choice in found if not any(set(choice) < set(other) for other in found)]
     return [
-        part
+        _on(system, part) if system else part
         for choice in largest
         for together, module_tags in _split_by_python(choice, found[choice][0].tag)
         for part in _split_by_abi(together, found[choice], module_tags)
     ]
+
+
+def _on(system: System, environment: Environment) -> Environment:
+    is_musl = bool(system.files and system.files.loader.is_musl)
+    tag = python_of(system.interpreter).tag if system.interpreter else ""
+    return replace(
+        environment, system=system, uses_musl=is_musl, python_tag=environment.python_tag or tag
+    )
 
 
 def _fits(item: Input, python: Python, platform: Platform, is_stray: bool) -> bool:

@@ -35,6 +35,7 @@ from .model import (
 )
 from .owners import installed_files
 from .prefixes import interpreter_of, site_packages_of
+from .roots.root import THIS_MACHINE, Root
 
 # Neither holds anything that is run: they are history, caches, objects and compiler probes.
 _SKIPPED = (".git", "__pycache__", "CMakeFiles", "meson-private")
@@ -87,20 +88,21 @@ def read_loose(paths: list[Path], role: Role) -> Input:
     return loose
 
 
-def read_folder(path: Path, role: Role) -> tuple[Input, list[Path]]:
+def read_folder(
+    path: Path, role: Role, label: str = "", within: Root = THIS_MACHINE
+) -> tuple[Input, list[Path]]:
     """The folder's own files, and the wheels and zip files in it."""
-    root = real_path(path)
-    site = site_packages_of(root)
-    import_root = site or _above_packages(root)
-    folder = Input(str(path), role, import_root=import_root, distribution=f"<{root}>")
+    root = within.real(path)
+    site = site_packages_of(root) if within.is_this_machine else None
+    import_root = site or (_above_packages(root) if within.is_this_machine else root)
+    folder = Input(label or str(path), role, import_root=import_root, distribution=f"<{root}>")
     folder.interpreter = interpreter_of(import_root)
     prefix = posixpath.relpath(root.as_posix(), import_root.as_posix())
     with reading(str(path)):
         # Real files first, so that a library is named after itself and not after a link to it.
-        files = sorted(
-            _walk(root, path, folder), key=lambda choice: (choice[1].is_symlink(), choice[0])
-        )
-    if not files and not folder.unread:
+        walked = _walk(root, Path(folder.label), folder, within)
+        files = sorted(walked, key=lambda each: (os.path.islink(root / each[0]), each[0]))
+    if not files and not folder.unread and within.is_this_machine:
         raise InputError(f"{path}: the folder is empty")
     owners = installed_files(root, (file for _, file, _ in files))
     below_site = "" if not site else f"{site.relative_to(root).as_posix()}/"
@@ -139,7 +141,9 @@ def _above_packages(root: Path) -> Path:
     return root
 
 
-def _walk(root: Path, shown: Path, into: Input) -> Iterator[tuple[str, Path, os.stat_result]]:
+def _walk(
+    root: Path, shown: Path, into: Input, within: Root
+) -> Iterator[tuple[str, Path, os.stat_result]]:
     visited = {root}
     pending = [("", root)]
     while pending:
@@ -155,17 +159,26 @@ def _walk(root: Path, shown: Path, into: Input) -> Iterator[tuple[str, Path, os.
             names.remove("probe")  # our own builder's trial link
         for name in names:
             path = folder / name
+            is_a_link = os.path.islink(path)
+            real = within.real(path) if is_a_link else path
+            if is_a_link and within.is_the_kernels(real) and not within.is_the_kernels(root):
+                continue
+            if not within.is_this_machine:  # where this machine would follow the link elsewhere
+                path = real
             try:
                 status = path.stat()
             except OSError as error:
-                if error.errno not in (errno.ENOENT, errno.ELOOP):  # broken and circular links
+                if error.errno not in (
+                    errno.ENOENT,
+                    errno.ELOOP,
+                    errno.ENOTDIR,
+                ):  # broken and circular links
                     into.unread.append(_unreadable(shown / prefix / name))
                 continue
             if stat.S_ISREG(status.st_mode):
                 yield prefix + name, path, status
             elif stat.S_ISDIR(status.st_mode) and name not in _SKIPPED:
-                if path.is_symlink():
-                    real = real_path(path)
+                if is_a_link:
                     if real.is_relative_to(root) or root.is_relative_to(real) or real in visited:
                         continue
                     visited.add(real)

@@ -11,6 +11,7 @@ from packaging_tool.base.scratch import private_folder
 from packaging_tool.elf.header import MalformedElfError
 from packaging_tool.elf.image import release_mappings
 
+from .bundles import read_bundle
 from .folder import read_folder, read_loose
 from .inflating import Member, read_members
 from .model import LIBRARY_NAME, Input, Progress, Role, Unread, reading, real_path
@@ -130,15 +131,15 @@ class _Opener:
             yield item, members
 
     def _open_zip(self, path: Path, role: Role) -> Iterator[_Opened]:
-        archive, members = open_wheel(path, str(path), role)
+        members = list_members(path, str(path))
         wheels = [member for member in members if member.filename.endswith(".whl")]
         for member in wheels:
             folder = self._scratch / f"zip-{len(self._seen)}-{member.header_offset}"
             folder.mkdir()
             extract(path, member, copy := folder / member.filename.rpartition("/")[2])
             yield open_wheel(copy, f"{path}/{member.filename}", role)
-        if len(wheels) < len(members):
-            yield archive, [member for member in members if member not in wheels]
+        if others := [member for member in members if not member.filename.endswith(".whl")]:
+            yield read_bundle(path, others, role, self._scratch / f"bundle-{len(self._seen)}"), []
 
 
 def _wheels_in(path: Path) -> bool:

@@ -113,7 +113,8 @@ def promised_abis(item: Input, distribution: str = "") -> set[tuple[str, int, st
     machines = [platform.machine for platform in platforms(item)]
     if not item.wheel:
         machines = [target.platform.machine for target in installed_for(item, distribution)]
-        machines = list(filter(None, machines)) or [host_machine()]
+        stated = [platform.machine for platform in platforms(item)]
+        machines = stated or list(filter(None, machines)) or [host_machine()]
     return {ABIS[machine] for machine in machines if machine in ABIS}
 
 
@@ -122,9 +123,12 @@ def installed_for(item: Input, distribution: str) -> list[Target]:
     """What must import a distribution: its folder's interpreter, or else what its tags admit."""
     own = item.distributions.get(distribution)
     stated = item if item.wheel or not own else Input("", tags=own.tags)
-    places = sorted(platform for platform in platforms(stated) if platform.c_library != "other")
+    wanted = platforms(item) or platforms(stated)  # a folder has tags if it is deployed elsewhere
+    places = sorted(platform for platform in wanted if platform.c_library != "other")
+    if is_pinned(item):
+        stated, places = item, places or ([] if item.wheel else [Platform("")])
     if item.interpreter:
-        machine = _machine_of_a_program(item.interpreter)
+        machine = "" if platforms(item) else _machine_of_a_program(item.interpreter)
         places = [Platform(machine)] if machine else places or [Platform("")]
         return [Target(python_of(item.interpreter), platform) for platform in places]
     fitting = [python for python in pythons([stated]) if fits_python(stated, python)]

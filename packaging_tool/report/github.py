@@ -25,6 +25,7 @@ def render(report: Report) -> str:
     lines += map(
         line,
         [
+            *summary.judged_on(report),
             *summary.fetched(report),
             *matrix.as_lines(report),
             *summary.without_elf(report),

@@ -16,6 +16,7 @@ def render(report: Report) -> str:
             "checked": [asdict(item) for item in report.checked],
             "packages": list(report.packages),
             "compared_with": list(report.compared_with),
+            "systems": [asdict(system) for system in report.systems],
             "copies": [asdict(copy) for copy in report.copies],
             "findings": [_finding(finding) for finding in report.findings],
             "suppressed": report.suppressed,

@@ -19,6 +19,7 @@ def render(report: Report) -> str:
     for sentence in (
         *recorded,
         summary.checked(report),
+        *summary.judged_on(report),
         *summary.fetched(report),
         *matrix.skipped(report),
         *summary.without_elf(report),

@@ -66,6 +66,22 @@ def fetched(report: Report) -> list[str]:
     return [f"{title}: {', '.join(names)}." for title, names in lists.items() if names]
 
 
+def judged_on(report: Report) -> list[str]:
+    """A line for each system that the user has named, or else one for all."""
+    titles = {
+        system: f"{system.name} ({system.description})" if system.description else system.name
+        for system in report.systems
+    }
+    if not any(system.is_named for system in titles):
+        return [f"Judged on: {', '.join(sorted(titles.values()))}."] if titles else []
+    lines = []
+    for system, title in titles.items():
+        own = [finding.severity for finding in report.findings if finding.system == system.name]
+        results = (count(own.count(level), level) for level in (Severity.ERROR, Severity.WARNING))
+        lines.append(f"Judged on {title}: {', '.join(results)}.")
+    return lines
+
+
 def shortened(text: str) -> str:
     """Installed files by their place in site-packages."""
     return _BEFORE_PACKAGES.sub("", text)
@@ -81,7 +97,8 @@ def evidence(finding: Finding, everything: bool) -> tuple[list[tuple[str, str]],
 
 def advice(finding: Finding, everything: bool = False) -> list[str]:
     """What a finding rests on, where it came from and what to do, a line each."""
-    lines = [f"only if: {doubt.condition}" for doubt in finding.doubts]
+    lines = [f"on: {finding.system}"] if finding.system else []
+    lines += [f"only if: {doubt.condition}" for doubt in finding.doubts]
     origins = finding.origins if everything else finding.origins[: limits.SHOWN_FILES]
     for origin in origins:
         place = f" ({origin.location})" if origin.location else ""

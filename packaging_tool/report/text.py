@@ -32,7 +32,13 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
         lines += [*map(line, _table(report)), ""]
     lines += map(line, processes.listing(report, verbose))
     lines += map(
-        line, [*summary.fetched(report), *matrix.as_lines(report), *summary.without_elf(report)]
+        line,
+        [
+            *summary.judged_on(report),
+            *summary.fetched(report),
+            *matrix.as_lines(report),
+            *summary.without_elf(report),
+        ],
     )
     hidden = (f for f in report.findings if not verbose and not _is_always_shown(f))
     lines += (row for text in summary.not_checked(hidden) for row in _wrapped(text, width))

@@ -8,8 +8,9 @@ from packaging_tool.analysis import mismatches
 from packaging_tool.analysis.advice import origin_path
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
+from packaging_tool.analysis.lacking import lacking_libraries
 from packaging_tool.analysis.lenders import possible_lender, was_bundled
-from packaging_tool.analysis.problem import Problem, Reach, Repair, Rule
+from packaging_tool.analysis.problem import Harm, Problem, Reach, Repair, Rule, Stop
 from packaging_tool.analysis.routes import Hop
 from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.file_names import without_hashes
@@ -47,6 +48,25 @@ def check(context: Context) -> Iterator[Problem]:
             yield _from_outside(load)
         elif not search.behind_a_token(failure.names[0], failure.file)[1]:
             yield _off_the_path(load, holders[0])
+    yield from _asked_for_by_python(context)
+
+
+def _asked_for_by_python(context: Context) -> Iterator[Problem]:
+    for lack in lacking_libraries(context):
+        yield Problem(
+            rule=RULE,
+            harm=Harm.STOPS,
+            stop=Stop(),
+            reach=Reach.IMPORT if lack.is_central else Reach.OPTIONAL,
+            only_if=[lack.witness.uncertainty.as_a_doubt()] if lack.witness.uncertainty else [],
+            what=f"{lack.witness.site} looks for {lack.name}, and {lack.system.label} has none",
+            fix="install it",
+            names=[lack.name],
+            lacks=lack.name,
+            cause=(lack.name, lack.distribution),
+            scenario=context.scenarios.only_importing(lack.witness.key),
+            inputs=[lack.input.label],
+        )
 
 
 def _problem(load: FailedLoad, cause: _Cause, others: dict[Binary, str]) -> Problem:
@@ -153,7 +173,10 @@ def _from_outside(load: FailedLoad) -> Problem:
         return _problem(load, _Cause(why, fix), {})
     cause = _outside_cause(load, lender)
     problem = _problem(load, cause, {})
-    if file.source.wheel:
+    system = load.context.scenarios.environment.system_of(file)
+    if system.is_known and not lender and not name.startswith("libpython"):
+        problem = replace(problem, lacks=name)
+    if not system.is_known:
         steps = load.scenario.told()
         problem = replace(problem, stop=None, what=f"{steps} needs {name}, which {cause.why}")
     # A module that the package's import does not reach is for those who have the library.
@@ -162,12 +185,13 @@ def _from_outside(load: FailedLoad) -> Problem:
 
 def _outside_cause(load: FailedLoad, lender: Doubt | None) -> _Cause:
     scenarios, file, name = load.context.scenarios, load.failure.file, load.failure.names[0]
-    if file.source.wheel:
-        why = "is not in the wheel"
-        fix = "bundle it with `auditwheel repair`, or tell your users to install it"
-    else:
-        why = "It is not on this machine's search path"
+    system = scenarios.environment.system_of(file)
+    if system.is_known:
+        why = f"It is not on the search path of {system.label}"
         fix = "install it; or in its package, bundle it with `auditwheel repair`"
+    else:
+        why = f"is not in the {'wheel' if file.source.wheel else 'folder'}"
+        fix = "bundle it with `auditwheel repair`, or tell your users to install it"
     if name.startswith("libpython"):
         fix = (
             f"link {file} without libpython, whose symbols the interpreter provides: in CMake, "
@@ -177,11 +201,11 @@ def _outside_cause(load: FailedLoad, lender: Doubt | None) -> _Cause:
         return _Cause(why, "audit it beside its dependencies, with `--with-dependencies`", lender)
     elif lender:
         return _Cause(why, "import the package that has it first", lender)
-    if not scenarios.environment.system_of(file).is_known:
+    if not system.is_known:
         if policy := policy_of(file.source):
             return _Cause(why, fix, Doubt(f"the system lacks {name}; {policy} does not promise it"))
         condition = f"the system lacks {name}; the wheel's tag promises no system"
         return _Cause(why, fix, Doubt(condition, is_remote=True))
-    if file.is_unowned and not scenarios.is_fixed:
+    if file.is_unowned and not scenarios.is_fixed and not system.is_stated:
         return _Cause(why, fix, Doubt("nothing adds its folder to the search path"))
     return _Cause(why, fix)

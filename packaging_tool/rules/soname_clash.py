@@ -72,7 +72,7 @@ def _with_contents(context: Context, used: Binary, wanted: Binary) -> Binary:
     """The real file behind `used`. That of a system's library is known only for a folder."""
     if used.elf.contents or not wanted.path:
         return used
-    return context.scenarios.search.on_this_machine(used.elf.soname, wanted) or used
+    return context.scenarios.search.in_the_system(used.elf.soname, wanted) or used
 
 
 def _may_be_harmed(user: Binary, name: str, used: Binary, wanted: Binary) -> bool:

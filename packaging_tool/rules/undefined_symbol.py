@@ -12,7 +12,7 @@ from packaging_tool.analysis.problem import Problem, Rule
 from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.wording import some, some_symbols
 from packaging_tool.elf.names import common
-from packaging_tool.inputs.model import Binary
+from packaging_tool.inputs.model import Binary, Role
 from packaging_tool.known.catalogue import library_of
 from packaging_tool.known.system import pythons_exporting
 from packaging_tool.model.loader.objects import LoadedObject, Refusal
@@ -24,7 +24,8 @@ RULE = Rule("undefined-symbol", can_be_confirmed=True)
 def check(context: Context) -> Iterator[Problem]:
     for load in failed_loads(context, Refusal.VERSION, Refusal.SYMBOL):
         failure = load.failure
-        if is_shadowed(load.refused) or not (failure.file.is_given or load.scenario.is_recorded):
+        is_real = load.scenario.is_recorded or context.scenarios.environment.system
+        if is_shadowed(load.refused) or not (failure.file.is_given or is_real):
             continue
         if failure.refusal is Refusal.VERSION:
             yield _missing_version(load, failure.names)
@@ -52,6 +53,7 @@ def _missing_symbols(load: FailedLoad, names: Sequence[str]) -> Problem:
     ]
     files = {file: f"refers to {symbols}"}
     provider = _named_provider(loaded, names)
+    systems = [need for need in loaded.needs.files if need.role is Role.MACHINE]
     if hidden := _hidden_by_the_variable(load, names):
         fix = _take_it_off_the_variable(*hidden)
         files |= {hidden[0]: "is found through LD_LIBRARY_PATH, and lacks it", hidden[1]: "has it"}
@@ -66,6 +68,8 @@ def _missing_symbols(load: FailedLoad, names: Sequence[str]) -> Problem:
             f"stop using {names[0]}, which only {_python_range(exporters)} exports; if Cython or "
             "another generator wrote the call, run a release of it that knows this Python"
         )
+    elif context.scenarios.environment.system and systems and not failure.others:
+        fix = f"install a release of the system's {some(systems)} that has it"
     elif failure.others:
         fix = f"link {file} against {failure.others[0]}"
     elif hiders and can_change(hiders[0]) and not hiders[0].elf.is_program:
@@ -135,7 +139,7 @@ def _hidden_by_the_variable(load: FailedLoad, names: Sequence[str]) -> tuple[Bin
     loaded, search = load.refused.loaded, load.context.scenarios.search
     for name, used in loaded.needs.found.items():
         own = search.without_the_variable(name, loaded.file)
-        if not own or own.path == used.path or not search.is_on_the_variable(used):
+        if not own or own.path == used.path or not search.is_on_the_variable(used, loaded.file):
             continue
         if common(names, own.symbols.exports) or not own.elf.defined_versions.isdisjoint(names):
             return used, own
@@ -143,5 +147,5 @@ def _hidden_by_the_variable(load: FailedLoad, names: Sequence[str]) -> tuple[Bin
 
 
 def _take_it_off_the_variable(used: Binary, own: Binary) -> str:
-    folder = used.path.parent if used.path else used
+    folder = used.path.parent if used.path and used.is_given else used.name.rpartition("/")[0]
     return f"take {folder} out of LD_LIBRARY_PATH, which is searched before the folder of {own}"

@@ -35,9 +35,26 @@ _OF_THE_TOOLCHAIN = ("GLIBC", "CXXABI", "GCC", "musl")
 def check(context: Context) -> Iterator[Problem]:
     environment = context.scenarios.environment
     for wheel in environment.inputs:
-        if wheel.wheel and wheel.role is Role.MAIN and environment.is_promised:
+        if wheel.role is not Role.MAIN or not environment.is_promised:
+            continue
+        if not environment.system:  # on one that is named, a missing version fails its load
             yield from _newer_systems(context, wheel)
+        if wheel.wheel:
             yield from _other_pythons(wheel)
+
+
+def not_installable(wheel: Input, place: str, is_the_python: bool) -> Problem:
+    """No wheel of a distribution suits a system that was named."""
+    fix = "install that Python there" if is_the_python else "choose an image that suits it"
+    return Problem(
+        rule=RULE,
+        harm=Harm.STOPS,
+        what=f"{wheel.label} cannot be installed on {place}",
+        fix=f"build a wheel for that, or {fix}",
+        names=[wheel.distribution],
+        cause=(wheel.distribution, place),
+        inputs=[wheel.label],
+    )
 
 
 def _newer_systems(context: Context, wheel: Input) -> Iterator[Problem]:
@@ -45,6 +62,11 @@ def _newer_systems(context: Context, wheel: Input) -> Iterator[Problem]:
     if not glibc:
         return
     policy = "manylinux_{}_{}".format(*glibc)
+    promise = "the wheel is tagged"
+    fix = f"build it in the {policy} image, or give it the tag that `auditwheel show` names"
+    if not wheel.wheel:
+        promise = "the packages are to run on"
+        fix = "install them again with that `--platform`, and with `--only-binary :all:`"
     bundled = {file.elf.soname for file in wheel.binaries}
     for file in (file for file in context.files if file.source is wheel):
         ceilings = _ceilings(glibc, file)
@@ -73,9 +95,8 @@ def _newer_systems(context: Context, wheel: Input) -> Iterator[Problem]:
             rule=RULE,
             harm=Harm.STOPS,
             only_if=doubts,
-            what=f"the wheel is tagged {policy}, but on such a system version {names[0]} "
-            "is not found",
-            fix=f"build it in the {policy} image, or give it the tag that `auditwheel show` names",
+            what=f"{promise} {policy}, but on such a system version {names[0]} is not found",
+            fix=fix,
             files={file: f"needs {', '.join(names)}"},
             cause=(wheel.distribution, policy),
             names=names,

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from packaging.version import Version
 
 from packaging_tool.analysis.knowledge import Knowledge
 from packaging_tool.auditing.audit import problems_of
+from packaging_tool.auditing.deploying import index_for, python_for, with_the_line_to_add
 from packaging_tool.auditing.gate import Gate
 from packaging_tool.auditing.reporting import Examination, report_of
 from packaging_tool.auditing.request import Request
@@ -23,6 +25,8 @@ from packaging_tool.inputs.packages.fetcher import Fetcher, Wanted, holder_of
 from packaging_tool.inputs.packages.index import Index
 from packaging_tool.inputs.packages.uv import RefusedError
 from packaging_tool.inputs.reader import Paths, open_inputs
+from packaging_tool.inputs.roots.opening import Place
+from packaging_tool.inputs.systems import System
 
 from .outcome import Resolution
 
@@ -34,6 +38,7 @@ def resolve(
     extras: Iterable[str] = (),
     groups: Iterable[str] = (),
     index: Index | None = None,
+    systems: Paths = (),
     max_tries: int = limits.RESOLVE_TRIES,
 ) -> Resolution:
     """Find the newest versions, within the requirements, whose audit has no error.
@@ -46,7 +51,9 @@ def resolve(
         extras=list(extras),
         groups=list(groups),
     )
-    return find_versions(wanted, index or Index(), Settings(), max_tries)
+    return find_versions(
+        wanted, index or Index(), Settings(systems=tuple(map(Path, systems))), max_tries
+    )
 
 
 def find_versions(
@@ -61,9 +68,15 @@ def find_versions(
         raise InputError("no package or requirements file was given")
     if max_tries < 1:
         raise ConfigError("--max-tries: must be at least 1")
-    with private_folder() as scratch, open_inputs(()) as opened:
+    with private_folder() as scratch, open_inputs(()) as opened, ExitStack() as stack:
+        systems = []
+        for path in settings.systems:
+            place = Place(path, stack.enter_context(private_folder()), index.platform)
+            systems.append(place.system(python_for(place, [])))
+        if systems:  # one set of versions must serve them all, so it is chosen for the oldest
+            index = index_for(min(systems, key=lambda system: system.newest), index)
         fetcher = Fetcher(wanted, index, scratch, progress, whole=bool(settings.require))
-        return _Search(fetcher, index, settings, opened, tell).run(max_tries)
+        return _Search(fetcher, index, settings, systems, opened, tell).run(max_tries)
 
 
 @dataclass(frozen=True)
@@ -95,10 +108,11 @@ class _Search:
         fetcher: Fetcher,
         index: Index,
         settings: Settings,
+        systems: Sequence[System],
         opened: list[Input],
         tell: Callable[[str], None],
     ) -> None:
-        self._fetcher, self._settings = fetcher, settings
+        self._fetcher, self._settings, self._systems = fetcher, settings, systems
         self._opened, self._tell, self._gate = opened, tell, Gate.of(settings)
         self._target, self._knowledge = stated_target(index), Knowledge()
         self._newest, self._gaps = fetcher.fetch(self._target)
@@ -146,8 +160,16 @@ class _Search:
             self._opened += inputs  # so that a corrupt file is named
             request = Request(sequence=self._settings.sequence, require=self._settings.require)
             everything = [*inputs, holder_of(self._gaps)]
-            problems = problems_of(everything, request, self._knowledge)
-            found = Examination(inputs=everything, problems=problems, knowledge=self._knowledge)
+            problems = [] if self._systems else problems_of(everything, request, self._knowledge)
+            for system in self._systems:
+                there = problems_of(everything, request, self._knowledge, system)
+                problems += with_the_line_to_add(there, system)
+            found = Examination(
+                inputs=everything,
+                problems=problems,
+                knowledge=self._knowledge,
+                systems=self._systems,
+            )
             report = report_of(found, self._gate)
             self._reports[frozenset(inputs)] = report
             changed = [

@@ -1,23 +1,22 @@
 """Run uv so that it builds nothing and installs nothing, and understand its refusals."""
 
 import functools
+import hashlib
 import itertools
 import os
 import re
 import subprocess
 import sys
 import tomllib
-import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import tomli_w
-from packaging.metadata import parse_email
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
+from packaging_tool.base.atomic import write_text
 from packaging_tool.base.errors import InputError
 from packaging_tool.base.wording import without_credentials
 
@@ -100,27 +99,36 @@ class Uv:
                     command += [f"--{kind}={path}" for path in (file, *named)]
         assumed: list[Mapping[str, object]] = [*self.settings.table.get("dependency-metadata", ())]
         assumed += ({"name": name, "version": version} for name, version in without_metadata)
-        while True:
-            try:
-                lock = self.run(command, {"dependency-metadata": assumed})
-                return {"packages": []} | tomllib.loads(lock)
-            except RefusedError as error:
-                known = self._metadata_of_a_download(str(error))
-                if not known or known in assumed:
-                    raise
-                assumed.append(known)
+        question = repr((lines, arguments, assumed, self._sources))
+        lock = self._remembered(
+            question, lambda: self.run(command, {"dependency-metadata": assumed})
+        )
+        return {"packages": []} | tomllib.loads(lock)
 
-    def _metadata_of_a_download(self, error: str) -> Mapping[str, object] | None:
-        """Offline, uv lacks the metadata of a plain index's wheel, though we have the wheel."""
-        name = re.search(r"not found in the cache: \S*/([\w.+!%-]+\.whl)", error)
-        wheel = next(self.downloads.glob(f"*/{unquote(name[1])}"), None) if name else None
-        if not wheel:
-            return None
-        with zipfile.ZipFile(wheel) as archive:
-            members = filter(re.compile(r"[^/]+\.dist-info/METADATA").fullmatch, archive.namelist())
-            metadata = parse_email(archive.read(next(members)))[0]
-        keys = ("name", "version", "requires_dist", "requires_python", "provides_extra")
-        return {key.replace("_", "-"): value for key, value in metadata.items() if key in keys}
+    @property
+    def _sources(self) -> list[object]:
+        """The settings and variables that an answer depends on."""
+        table = {key: value for key, value in self.settings.table.items() if key != "offline"}
+        names = sorted(name for name in self._environment if re.match("UV_(?!OFFLINE)", name))
+        return [table, self.settings.lists, *((name, self._environment[name]) for name in names)]
+
+    def _remembered(self, question: str, ask: Callable[[], str]) -> str:
+        """Offline, uv cannot lock from an index that lists no hashes, so its last answer serves."""
+        stable = re.sub(rf"{re.escape(self._scratch.as_posix())}/uv-\d+", "", question)
+        last = self.downloads / f"{hashlib.sha256(stable.encode()).hexdigest()[:32]}.toml"
+        try:
+            answer = ask()
+        except RefusedError as error:
+            if (
+                "to compute missing hashes" in str(error)
+                and self.settings.is_offline
+                and last.exists()
+            ):
+                return last.read_text(encoding="utf-8")
+            raise
+        last.parent.mkdir(parents=True, exist_ok=True)
+        write_text(last, without_credentials(answer))
+        return answer
 
     def export(self, project: Path, arguments: Sequence[str]) -> dict[str, Any]:
         """A `uv.lock` as it stands. Nothing is resolved, or written."""

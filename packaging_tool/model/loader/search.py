@@ -3,10 +3,8 @@
 import functools
 import logging
 import os
-import platform
 import posixpath
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,26 +13,24 @@ from packaging_tool.inputs.environments import Environment
 from packaging_tool.inputs.folder import read_among_others
 from packaging_tool.inputs.model import PREFIX, SITE, Binary, Input, Role, location_of, real_path
 from packaging_tool.inputs.prefixes import python_of
-from packaging_tool.inputs.tags import ABIS, machine_of
+from packaging_tool.inputs.systems import Files, this_machine
+from packaging_tool.inputs.tags import machine_of
 from packaging_tool.known import system
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 _LIB = re.compile(r"\$LIB\b|\$\{LIB\}")
 _PLATFORM = re.compile(r"\$PLATFORM\b|\$\{PLATFORM\}")
-_MACHINE = Input("this machine", Role.MACHINE)
-_DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+_MACHINE = Input("the system's own files", Role.MACHINE)
 _HWCAPS = re.compile(r"glibc-hwcaps/[^/]+/")
 _log = logging.getLogger(__name__)
 
 
 class Search:
-    """The loader's search among the inputs, and for folders and loose files on this machine."""
+    """The loader's search among the inputs, and then in the system, if that is known."""
 
-    def __init__(self, environment: Environment, program: Path | None = None) -> None:
-        """`program` is what opens the libraries, whose `RPATH` they then inherit."""
-        self._environment = environment
-        interpreters = (item.interpreter for item in environment.inputs)
-        self._interpreter = next(filter(None, interpreters), None)
+    def __init__(self, environment: Environment) -> None:
+        self._environment, self._interpreter = environment, environment.interpreter
+        self._stated = environment.system
         self._musl, self.system_of = environment.uses_musl, environment.system_of
         files = (*environment.rejects, *environment.binaries)
         self._real = {real_path(file.path): file for file in files if file.path}
@@ -50,10 +46,21 @@ class Search:
         self._variants = [
             at for at in environment.files if "glibc-hwcaps/" in at and not self._musl
         ]
+        # Python opens the libraries, which then inherit its `RPATH`.
+        program = self._interpreter
         is_there = program and os.path.isfile(program)
         opener = program and is_there and self._read_outside(real_path(program), str(program))
         self._opener = [opener] if opener else []
-        self._variable = tuple(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
+
+    def _files_for(self, user: Binary) -> Files | None:
+        """The system's files that the user's search can reach; None if only a tag promises any."""
+        if self._stated or user.is_given:
+            return self.system_of(user).files
+        return this_machine().files if user.path or self._opener else None
+
+    def _variable(self, user: Binary) -> tuple[str, ...]:
+        files = self._files_for(user)
+        return tuple(_inside(files, folder) for folder in files.library_path) if files else ()
 
     def find(self, name: str, chain: Sequence[Binary]) -> Binary | None:
         """`chain` is the file that needs `name`, then the files that caused its loading."""
@@ -72,12 +79,10 @@ class Search:
             openers = [] if chain[-1].elf.is_program else self._opener
             inherited = (file for file in (*chain, *openers) if file.elf.runpath is None)
             folders = tuple(folder for file in inherited for folder in self.folders(file))
-        is_on_this_machine = bool(user.path or (self._opener and not user.is_given))
-        if is_on_this_machine:
-            variable = self._variable
-            after_rpath = user.elf.runpath is None and not self._musl
-            folders = folders + variable if after_rpath else variable + folders
-        key = name, folders, is_on_this_machine, user.elf.skips_default_folders
+        variable = self._variable(user)
+        after_rpath = user.elf.runpath is None and not self._musl
+        folders = folders + variable if after_rpath else variable + folders
+        key = name, folders, bool(self._files_for(user)), user.elf.skips_default_folders
         if key not in self._found:
             self._found[key] = next(filter(None, self._candidates(name, folders, user)), None)
             _log.debug("%s needs %s: %s, from %s", user.name, name, self._found[key], folders)
@@ -104,13 +109,30 @@ class Search:
 
     def without_the_variable(self, name: str, user: Binary) -> Binary | None:
         """What the user's search would find if LD_LIBRARY_PATH were not set."""
-        if not self._variable or not user.path:
+        if not self._variable(user):
             return None
         return next(filter(None, self._candidates(name, self.folders(user), user)), None)
 
-    def is_on_the_variable(self, file: Binary) -> bool:
-        paths = (Path(folder, file.elf.soname or file.file_name) for folder in self._variable)
-        return file.path is not None and real_path(file.path) in map(real_path, paths)
+    def is_on_the_variable(self, file: Binary, user: Binary) -> bool:
+        name = file.elf.soname or file.file_name
+        return any(self._at(f"{folder}/{name}", user) is file for folder in self._variable(user))
+
+    def is_in_a_default_folder(self, file: Binary) -> bool:
+        files = self._files_for(file)
+        return bool(file.path and files and _is_a_default_folder(files, str(file.path.parent)))
+
+    @functools.cached_property
+    def loaded_with_python(self) -> list[Binary]:
+        """The libraries of a named system's interpreter, which are global before any import."""
+        if not self._stated or not self._opener:
+            return []
+        needed = (self.find(name, self._opener) for name in self._opener[0].elf.needed)
+        return [file for file in dict.fromkeys(needed) if file and file.elf.contents]
+
+    def opened_by_python(self, name: str) -> Binary | None:
+        """What a bare name in a call of ctypes leads to."""
+        users = self._opener or self._environment.binaries[:1]
+        return self.find(name, users) if users else None
 
     def _as_shipped(self, name: str, root: Binary, found: Binary | None) -> Binary | None:
         """A build tree's program, given beside a wheel, is meant to try the wheel's libraries."""
@@ -130,9 +152,12 @@ class Search:
         own = (file for file in reversed(files) if file.role is Role.MAIN)
         return {without_hashes(file.elf.soname or file.file_name): file for file in own}
 
-    def on_this_machine(self, name: str, user: Binary) -> Binary | None:
-        """The real file behind a library that is otherwise known from data."""
-        found = (self._at(f"{folder}/{name}", user) for folder in _machine_folders())
+    def in_the_system(self, name: str, user: Binary) -> Binary | None:
+        """The file that the loader's cache or its default folders have."""
+        files = self._files_for(user)
+        if not files:
+            return None
+        found = (self._at(files.root.at(path), user) for path in files.loader.places_of(name))
         return next(filter(None, found), None)
 
     @functools.cached_property
@@ -151,10 +176,12 @@ class Search:
     def _candidates(
         self, name: str, folders: Sequence[str], user: Binary
     ) -> Iterator[Binary | None]:
-        is_system = system.is_system_library(name, self._musl)
+        # Data stands in for the tag's libraries, so that a verdict is the same on every machine.
+        is_system = system.is_system_library(name, self._musl) and not self._stated
+        files = self._files_for(user)
         for folder in folders:
             path = f"{folder}/{name}"
-            if is_system and user.path and os.path.realpath(folder) in _real_machine_folders():
+            if is_system and files and _is_a_default_folder(files, folder):
                 continue
             candidates = _with_variants(path) if self._variants else [path]
             for candidate in candidates:
@@ -164,12 +191,16 @@ class Search:
         if user.elf.skips_default_folders and not self._musl:
             return
         if is_system:
-            if not self._runs_here(user) or self._machine_path(name):
+            if (
+                not files
+                or not self._runs_there(user)
+                or any(map(files.root.file, files.loader.places_of(name)))
+            ):
                 yield system.system_library(name)
-        elif system.is_musl_name(name) and name.endswith(".so"):
+        elif system.is_musl_name(name) and name.endswith(".so") and not self._stated:
             yield system.system_library(system.C_LIBRARY)
-        elif user.path:
-            yield self.on_this_machine(name, user)
+        else:
+            yield self.in_the_system(name, user)
 
     def _search_path(self, file: Binary) -> tuple[str, ...]:
         folders = file.elf.rpath if file.elf.runpath is None else file.elf.runpath
@@ -193,7 +224,8 @@ class Search:
         origin = f"{SITE}/{file.location}/.."
         if file.path:  # the kernel tells the loader where a program really is
             origin = (real_path(file.path) if file.elf.is_program else file.path).parent.as_posix()
-        paths = [path]
+        files = self._files_for(file)
+        paths = [_inside(files, path) if files else path]
         for token, values in ((_LIB, system.LIB_FOLDERS), (_PLATFORM, system.PLATFORMS)):
             if token.search(path) and not self._musl:
                 machine = machine_of(file.elf.abi)
@@ -204,27 +236,29 @@ class Search:
                 ]
         return [_ORIGIN.sub(lambda _: origin, path) for path in paths]
 
-    def _runs_here(self, user: Binary) -> bool:
-        is_ours = user.elf.abi == ABIS.get(platform.machine()) and not self._musl
-        return bool(user.path) and is_ours and sys.platform == "linux"
-
-    def _machine_path(self, name: str) -> str | None:
-        return next(
-            filter(os.path.isfile, (f"{folder}/{name}" for folder in _machine_folders())), None
+    def _runs_there(self, user: Binary) -> bool:
+        files = self._files_for(user)
+        return bool(
+            files and files.loader.abi == user.elf.abi and files.loader.is_musl == self._musl
         )
 
     def _versions_in(self, need: Binary, name: str, user: Binary) -> frozenset[str]:
         """The symbol versions that a dependency defines; none if that is not known."""
-        if not need.elf.contents and self._runs_here(user):
-            need = self.on_this_machine(name, user) or need
+        if not need.elf.contents and self._runs_there(user):
+            need = self.in_the_system(name, user) or need
         return need.elf.defined_versions
 
     def _at(self, path: str, user: Binary) -> Binary | None:
-        normal = posixpath.normpath(path)
+        normal, files = posixpath.normpath(path), self._files_for(user)
         if normal.startswith(PREFIX):
-            found = self._environment.files.get(location_of(normal))
-            return found if found and _fits(found, user) else None
-        if not user.path and (user.is_given or not self._opener):
+            location = location_of(normal)
+            if found := self._environment.files.get(location):
+                return found if _fits(found, user) else None
+            if not self._stated or not self._interpreter:
+                return None
+            # A wheel's path may lead on to the prefix that it is installed in.
+            path = f"{self._interpreter.parents[1]}{normal.removeprefix(PREFIX)}"
+        elif not files and not user.path:
             return None
         # Wheels are installed into a folder that is given with them.
         for item in self._environment.inputs:
@@ -232,17 +266,20 @@ class Search:
                 file = self._environment.files.get(posixpath.relpath(normal, item.import_root))
                 if file and file.source.wheel:
                     return file
-        if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        is_the_systems = files and files.root.holds(path)
+        real = files.root.real(path) if files and is_the_systems else real_path(Path(path))
+        if not os.path.isfile(real) or not os.access(real, os.R_OK):
             return None
-        real = real_path(Path(path))
-        found = self._real.get(real) or self._read_outside(real, path)
+        found = self._real.get(real) or (self._read_outside(real, path) if is_the_systems else None)
         return found if found and _fits(found, user) else None
 
     def _read_outside(self, real: Path, path: str) -> Binary | None:
         if real not in self._outside:
             self._outside[real] = None
-            if elf := read_among_others(real, path):
-                name = posixpath.normpath(path)
+            name = posixpath.normpath(path)
+            if self._stated and self._stated.files:
+                name = self._stated.files.root.name_of(name)
+            if elf := read_among_others(real, name):
                 source = system.SYSTEM if system.is_system_library(elf.soname) else _MACHINE
                 place = real if elf.is_program else Path(path)
                 self._outside[real] = Binary(name, name, elf, source, "<machine>", place)
@@ -258,24 +295,14 @@ def _has_a_token(path: str) -> bool:
     return bool(_LIB.search(path) or _PLATFORM.search(path))
 
 
-def is_in_a_default_folder(path: Path) -> bool:
-    return os.path.realpath(path.parent) in _real_machine_folders()
+def _inside(files: Files, path: str) -> str:
+    return files.root.at(path) if path.startswith("/") else path
+
+
+def _is_a_default_folder(files: Files, folder: str) -> bool:
+    return files.root.real(folder) in files.loader.real_folders
 
 
 def _with_variants(path: str) -> list[str]:
     folder, slash, name = path.rpartition("/")
     return [*(f"{folder}{slash}glibc-hwcaps/{level}/{name}" for level in system.HWCAPS), path]
-
-
-@functools.cache
-def _machine_folders() -> tuple[str, ...]:
-    """The folders that `ldconfig` puts in the loader's cache, then the built-in ones."""
-    files = [Path("/etc/ld.so.conf"), *sorted(Path("/etc/ld.so.conf.d").glob("*.conf"))]
-    texts = (file.read_text(errors="replace") for file in files if file.is_file())
-    listed = [folder for text in texts for folder in re.findall(r"(?m)^\s*(/[^\s#]+)", text)]
-    return (*listed, *_DEFAULT_FOLDERS)
-
-
-@functools.cache
-def _real_machine_folders() -> frozenset[str]:
-    return frozenset(map(os.path.realpath, _machine_folders()))

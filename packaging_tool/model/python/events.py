@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from packaging_tool.base.evidence import Doubt
+from packaging_tool.base.file_names import library_stem
 from packaging_tool.base.steps import Mode
 
 
@@ -166,6 +167,14 @@ class OpenUnknown(NamedTuple):
 
 _Imports = ImportModule | ImportUnknown | ImportOutside
 Event = SaveFlags | SetFlags | OpenLibrary | OpenUnknown | _Imports
+
+
+OUTSIDE = "<system>/"
+
+
+def outside_key(name: str) -> str:
+    """Stands for a system library under any of its names, as a key stands for a module."""
+    return OUTSIDE + library_stem(name)
 
 
 def chooses_a_mode(event: Event) -> bool:

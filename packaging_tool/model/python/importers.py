@@ -10,9 +10,10 @@ from typing import NamedTuple
 from packaging_tool.base import limits
 
 from .compiled_imports import imports_the_name_at, spelled_modules
-from .events import OpenLibrary, Uncertainty, least_likely
+from .events import OpenLibrary, Uncertainty, least_likely, outside_key
 from .plan import Fate, Plan
 from .source.mentions import Mentions, is_library_code
+from .source.modules import child_of
 
 _MANY = 0.25  # of a distribution's public modules
 
@@ -173,6 +174,11 @@ class Importers:
         for mention in (*self.mentions.of(key), *self.mentions.quoted_in(key)):
             yield from index.lineage(mention.key)
             yield from self.mentions.submodules(key, mention)
+            for module in mention.key, *(child_of(mention.key, name) for name in mention.names):
+                for function, library in self._plan.helpers_opening_by_name(module):
+                    if function.encode() in index.text(key):
+                        yield outside_key(library)
         if key in self._plan.active:
-            events = self._plan.events(key)
-            yield from (event.target for event in events if isinstance(event, OpenLibrary))
+            for event in self._plan.events(key):
+                if isinstance(event, OpenLibrary):
+                    yield outside_key(event.target) if event.by_name else event.target

@@ -1,7 +1,7 @@
 """The load plan of one installation: which modules act on the loader, and how."""
 
 import functools
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging_tool.inputs.environments import Environment
@@ -92,6 +92,13 @@ class Plan:
             return Fate(failing.site)
         kind, conditions = min(raises.values(), key=lambda how: len(how[1]))
         return Fate(failing.site, kind, least_likely(conditions))
+
+    def helpers_opening_by_name(self, key: str) -> Iterator[tuple[str, str]]:
+        """The module's functions that ask the system for a library, each with its name."""
+        for function in self._program.defined.get(key, ()) if key in self.active else ():
+            for event in function.possible_events or ():
+                if isinstance(event, OpenLibrary) and event.by_name:
+                    yield function.name, event.target
 
     def _loader_events(self, key: str) -> list[Event]:
         kinds = (SetFlags, OpenLibrary, OpenUnknown)

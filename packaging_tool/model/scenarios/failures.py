@@ -38,12 +38,12 @@ def with_its_doubt(refused: Refused, scenario: Scenario, environment: Environmen
     failure = refused.failure
     if failure.refusal is Refusal.MISSING:
         holders = copies_of(failure, environment)
-        condition = _library_doubt(refused, holders, scenario)
+        condition = _library_doubt(refused, holders, scenario, environment)
     elif failure.refusal is Refusal.SYMBOL:
         holders = tuple(
             file for file in environment.binaries if common(failure.names, file.symbols.exports)
         )
-        condition = _symbol_doubt(refused, holders, scenario)
+        condition = _symbol_doubt(refused, holders, scenario, environment)
     else:
         return refused
     doubt = Doubt(condition) if condition else None
@@ -114,11 +114,15 @@ def copies_of(failure: Failure, environment: Environment) -> tuple[Binary, ...]:
     )
 
 
-def _library_doubt(refused: Refused, holders: tuple[Binary, ...], scenario: Scenario) -> str:
+def _library_doubt(
+    refused: Refused, holders: tuple[Binary, ...], scenario: Scenario, environment: Environment
+) -> str:
     failure, python = refused.failure, scenario.python
     if not failure.file.elf.contents:
         return ""
-    if python and python.unsure_load not in ("", refused.site) and (holders or failure.file.path):
+    # On a system that was named, an unknown load can bring only a library that some input has.
+    is_elsewhere = failure.file.path and not environment.system
+    if python and python.unsure_load not in ("", refused.site) and (holders or is_elsewhere):
         return f"{python.unsure_load} has not loaded it before"
     if not holders:
         return ""
@@ -128,13 +132,16 @@ def _library_doubt(refused: Refused, holders: tuple[Binary, ...], scenario: Scen
     return ""
 
 
-def _symbol_doubt(refused: Refused, holders: tuple[Binary, ...], scenario: Scenario) -> str:
+def _symbol_doubt(
+    refused: Refused, holders: tuple[Binary, ...], scenario: Scenario, environment: Environment
+) -> str:
     names, symbols, python = refused.failure.names, refused.loaded.file.symbols, scenario.python
     if not python or any(symbols.reference(name).version for name in names):
         return ""  # a version names the library that must have the symbol
     if any(map(system.is_from_python, names)):
         return ""
-    for soname in system.PYTHON_MAY_LINK:
+    knows_its_python = environment.system and environment.system.interpreter
+    for soname in () if knows_its_python else system.PYTHON_MAY_LINK:
         if len(common(names, system.system_library(soname).symbols.exports)) == len(names):
             return f"Python itself has not loaded {soname}, as some builds of it do"
     if holders and (opener := next(_openers(scenario), None)):

@@ -12,7 +12,6 @@ from packaging_tool.inputs.model import Binary
 from packaging_tool.known.system import is_c_library
 from packaging_tool.model.loader.objects import Failure, LoadedObject, Refusal
 from packaging_tool.model.loader.process import Process
-from packaging_tool.model.loader.search import is_in_a_default_folder
 from packaging_tool.model.python.replay import Setting
 
 from .failures import is_shadowed, refusals_among
@@ -62,7 +61,7 @@ def recorded(simulator: Simulator, recording: Recording, is_a_trial: bool = Fals
         if used and ((name, chain[0]) in recording.searched or is_c_library(name)):
             return used
         wanted = simulator.search.find(name, chain)
-        if not wanted or not wanted.path or is_in_a_default_folder(wanted.path):
+        if not wanted or not wanted.path or simulator.search.is_in_a_default_folder(wanted):
             return used or process.named(name) or wanted
         return wanted
 

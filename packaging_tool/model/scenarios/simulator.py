@@ -66,8 +66,7 @@ class Simulator:
     ) -> None:
         self.environment, self.plan, self.followed = environment, plan, followed
         self.binder = binder or Binder(environment)
-        interpreters = (item.interpreter for item in environment.inputs if item.interpreter)
-        self.search = Search(environment, next(interpreters, None))
+        self.search = Search(environment)
         self._absent = functools.cache(self._absent_file)
         self._next: dict[tuple[Scenario, Action], tuple[Scenario, set[Certainty]]] = {}
 
@@ -82,7 +81,7 @@ class Simulator:
     def start(self) -> Scenario:
         """A Python that has imported nothing."""
         process = Process(self.search.find, self.search, self.binder)
-        process.open(system_library(C_LIBRARY), Mode.GLOBAL)
+        process.open(system_library(C_LIBRARY), Mode.GLOBAL, self.search.loaded_with_python)
         return Scenario(process, PythonState())
 
     def start_up(self, assumes: Certainty = Certainty.SURE) -> list[Action]:
@@ -234,7 +233,9 @@ class Simulator:
         if not load.by_name:
             return self.environment.files.get(load.target) or self._absent(load.target, load.site)
         file = scenario.process.named(load.target)
-        if is_system_library(load.target, self.environment.uses_musl):
+        if self.environment.system:
+            file = file or self.search.opened_by_python(load.target)
+        elif is_system_library(load.target, self.environment.uses_musl):
             return file or system_library(load.target)
         if not file and scenario.python:
             scenario.python.outsiders.setdefault(load.target)

@@ -18,6 +18,7 @@ from packaging_tool.model.python.events import (
     SaveFlags,
     SetFlags,
     Uncertainty,
+    outside_key,
 )
 from packaging_tool.model.python.source.mentions import Mentions
 from packaging_tool.model.python.source.modules import (
@@ -180,6 +181,7 @@ def _open_one(frame: Frame, name: Value, mode: Value) -> bool:
         conditions = (*run.conditions, frame.uncertain(Reason.UNKNOWN_TARGET))
         run.events.append(OpenUnknown(package, flags, frame.site, conditions))
     elif not locations and "/" not in path and is_known(path):
+        frame.meet([outside_key(path)])
         run.events.append(OpenLibrary(path, True, flags, frame.site, conditions, is_caught))
     return bool(locations)
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from packaging_tool.base.steps import Mode
-from packaging_tool.model.python.events import Gap, Reason, SetFlags
+from packaging_tool.model.python.events import Gap, Reason, SetFlags, outside_key
 from packaging_tool.model.python.source.inventory import LOADER_WORDS, words_of
 from packaging_tool.model.python.source.modules import WILDCARD
 from packaging_tool.model.python.source.syntax import Syntax, UnreadableError
@@ -95,11 +95,21 @@ def _call_loader(frame: Frame, name: str, given: Arguments) -> list[Value]:
         case "load_library" if "ctypeslib" in name:
             path = lift(_numpy_path, given.get(0), given.get(1, "loader_path"))
             return [effects.open_library(frame, path)]
+        case "find_library" if name.startswith("ctypes"):
+            return [lift(partial(_find_library, frame), path)]
         case "LibraryLoader":
             return [Instance(names={"LoadLibrary": given.get(0)}, is_open=True)]
         case "FFI":
             return [External("cffi.FFI")]
     return []
+
+
+def _find_library(frame: Frame, name: Value) -> Value:
+    file, supposed = f"lib{text_of(name)}.so", frame.run.supposed
+    if not supposed or supposed.target != outside_key(file):
+        return either([None, file])
+    supposed.site = supposed.site or frame.site
+    return None if supposed.error else file
 
 
 def _with_suffix(frame: Frame, path: Value) -> Value:

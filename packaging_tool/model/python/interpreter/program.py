@@ -9,6 +9,7 @@ from packaging_tool.base import limits
 from packaging_tool.inputs.model import SITE
 from packaging_tool.model.python.events import (
     ANY_FLAGS,
+    OUTSIDE,
     Event,
     Gap,
     ImportModule,
@@ -199,7 +200,9 @@ class Program:
         module.scope = Scope(key, names=self._dunders(key))
         frame = Interpreter(run, module.scope, syntax)
         bearing = self._worth_following(key, syntax)
-        if supposed:
+        if supposed and supposed.target.startswith(OUTSIDE):  # any call may lead to its helper
+            bearing |= set(syntax.tree.body)
+        elif supposed:
             bearing |= bearing_on(syntax, words_of(supposed.target.rpartition("/")[2]) - {"so"})
         for statement in syntax.tree.body:
             run.statement_start = run.steps
