@@ -10,7 +10,7 @@ from tests.kit import ROOT, succeed
 AARCH64 = "aarch64-linux-gnu-gcc"
 THIS_GLIBC = platform.libc_ver()[1]
 # Opens each file globally, and then calls its `works`, if it has one.
-_OPENER = """
+OPENER = """
 #include <dlfcn.h>
 #include <stdio.h>
 int main(int count, char **files) {
@@ -31,7 +31,7 @@ def _opening(site, *command):
 def glibc(site, version):
     """A function that tells whether that release loads some files. Skips if it is not there."""
     if version == THIS_GLIBC:
-        return _opening(site, site.program("../open", _OPENER, "-ldl", compiler="gcc"))
+        return _opening(site, site.program("../open", OPENER, "-ldl", compiler="gcc"))
     folder, oldest = ((ROOT / "build/loaders" / name).resolve() for name in (version, "2.17"))
     if not folder.exists():
         pytest.skip(f"glibc {version} is not in build/loaders")
@@ -40,16 +40,16 @@ def glibc(site, version):
         root = oldest.parent
         flags = [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-Wl,-rpath-link,{oldest}"]
         flags += [f"-L{root}/usr/lib64"]
-    program = site.program("../open-anywhere", _OPENER, *flags, "-ldl", compiler="gcc")
+    program = site.program("../open-anywhere", OPENER, *flags, "-ldl", compiler="gcc")
     loader = folder / "ld-linux-x86-64.so.2"
     return _opening(site, loader, "--inhibit-cache", "--library-path", folder, program)
 
 
 def musl(site):
-    return _opening(site, site.program("../open-musl", _OPENER, compiler="musl-gcc"))
+    return _opening(site, site.program("../open-musl", OPENER, compiler="musl-gcc"))
 
 
 def aarch64(site, page):
     c_library = Path(succeed(AARCH64, "-print-file-name=libc.so.6").strip()).resolve()
-    program = site.program("../open-aarch64", _OPENER, compiler=AARCH64)
+    program = site.program("../open-aarch64", OPENER, compiler=AARCH64)
     return _opening(site, "/usr/bin/qemu-aarch64", "-p", page, "-L", c_library.parents[1], program)

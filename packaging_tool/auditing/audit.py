@@ -128,7 +128,7 @@ class _Examiner:
         return self._examine(inputs, [], None, self._index)
 
     def on(self, path: Path, has_inputs: bool) -> Iterator[Examination]:
-        from packaging_tool.inputs.roots.opening import Place
+        from packaging_tool.inputs.places import Place
 
         from . import deploying
 

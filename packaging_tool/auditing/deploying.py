@@ -10,8 +10,8 @@ from packaging_tool.inputs.bundles import deploy
 from packaging_tool.inputs.model import Input, Role
 from packaging_tool.inputs.packages.choosing import stated_target
 from packaging_tool.inputs.packages.index import Index
+from packaging_tool.inputs.places import Place, platform_tag, python_version
 from packaging_tool.inputs.prefixes import python_of
-from packaging_tool.inputs.roots.opening import Place, platform_tag, python_version
 from packaging_tool.inputs.roots.pythons import Installation
 from packaging_tool.inputs.systems import System
 from packaging_tool.known.installing import install_command, variant_without

@@ -40,13 +40,13 @@ def not_modelled(report: Report) -> str:
     """What a clean result says nothing about."""
     parts = [
         "inline code whose meaning differs between builds",
-        "objects passed between hidden copies",
+        "objects passed between hidden copies through Python or as `void *`",
         "registrations made through function pointers, after start-up or under a computed name",
     ]
     if not report.processes:
         parts += [
             "clashes that take three imports",
-            "libraries that Python has loaded already",
+            "libraries that an unknown Python has loaded already",
             "LD_PRELOAD, dlclose and changes to sys.path",
         ]
     return f"Not modelled: {'; '.join(parts)}."

@@ -159,11 +159,45 @@ def test_what_fix_hid_is_not_lost(tmp_path, site):
     assert not verdicts(audit(sorted((tmp_path / "fixed").iterdir()), against=last))
 
 
-@pytest.mark.parametrize(("pythons", "severity"), [([12, 13], "note"), ([13], "warning")])
-def test_a_build_without_a_partner_is_a_mistake_only_if_none_has_one(index, pythons, severity):
-    def build(version, minor):
+@pytest.mark.parametrize(("last", "severity"), [("mine", "note"), ("other", "warning")])
+def test_a_build_without_a_partner_is_a_mistake_only_for_another_project(index, last, severity):
+    def build(name, version, minor):
         tag = f"cp3{minor}-none-{PLATFORM}"
-        return index.wheel("mine", version, "libmine.so.1", folder=version, tag=tag)
+        return index.wheel(name, version, "libmine.so.1", folder=version, tag=tag)
 
-    report = audit([build("2", minor) for minor in pythons], against=[build("1", 12)])
+    report = audit([build("mine", "2", 13)], against=[build(last, "1", 12)])
     assert only(report, "incomplete-analysis").severity == severity
+
+
+def test_a_release_is_never_compared_with_itself(index):
+    report = audit([index.beta[4]], against_packages=["beta"], index=index.options())
+    assert "beta" in report.compared_with[0]
+    assert "3" in report.compared_with[0]
+    first = audit([index.alpha], against_packages=["alpha"], index=index.options())
+    assert (first.compared_with, verdicts(first)) == ((), set())
+
+
+def matrix(tmp_path, version, lacking=(), minors=(11, 12, 13)):
+    """A package that does without its module if that was not built."""
+    for minor in minors:
+        site = Site(tmp_path / version / str(minor))
+        site.module("p/_core.so")
+        if minor not in lacking:
+            site.module("p/_fast.so")
+        site.package("p", "from . import _core\ntry: from . import _fast\nexcept ImportError: pass")
+        yield site.wheel("p", version, f"cp3{minor}-cp3{minor}-{PLATFORM}")
+
+
+def test_a_module_that_one_wheel_lacks(tmp_path):
+    wheels = list(matrix(tmp_path, "2", lacking=[12]))
+    (finding,) = [each for each in audit(wheels).findings if each.severity == "warning"]
+    assert (finding.names, finding.inputs) == (("p._fast",), (str(wheels[1]),))
+    alone = audit(wheels[1:2], against=list(matrix(tmp_path, "1")))
+    assert ("changed-interface", "warning") in verdicts(alone)
+
+
+def test_a_clean_matrix_is_a_small_table_that_names_a_dropped_build(tmp_path):
+    last = [f"--against={wheel}" for wheel in matrix(tmp_path, "1")]
+    result = tool("check", "--verbose", *matrix(tmp_path, "2", minors=(12, 13)), *last)
+    assert "had a wheel for cp311" in result.stdout
+    assert ["p", "2", "cp312", "cp313"] in map(str.split, result.stdout.splitlines())

@@ -22,8 +22,13 @@ def test_the_constraints_install_versions_that_load(index, site):
 def test_it_steps_back_only_what_a_finding_names_and_reads_each_wheel_once(index, monkeypatch):
     for version in "12":
         index.wheel("bystander", version, "libother.so")
-    read, real = [], fetcher.read_unpacked
-    monkeypatch.setattr(fetcher, "read_unpacked", lambda *a: read.append(a[0].stem) or real(*a))
+    read, real = [], fetcher.open_wheel
+
+    def noting(path, *more):
+        read.append("-".join(path.name.split("-")[:2]))
+        return real(path, *more)
+
+    monkeypatch.setattr(fetcher, "open_wheel", noting)
     result = packaging_tool.resolve(["app", "bystander"], index=index.options())
     assert result.versions == {"alpha": "1", "beta": "2", "bystander": "2"}
     assert sorted(read) == ["alpha-1", "app-1", "beta-2", "beta-3", "beta-4", "bystander-2"]

@@ -109,7 +109,6 @@ def test_no_requirement_makes_it_build(index, site, line):
         (["-r", "/dev/null"], "names no package"),
         (["--package", "alpha", "--python-version", "three"], "three"),
         (["--package", "alpha", "--platform", "win_amd64"], "win_amd64"),
-        (["--package", "alpha", "--platform", "manylinux_2_28_s390x"], "s390x"),
         (["--package", "alpha", "--with", "torch"], "use --with-package"),
         (["--with-package", "alpha"], "no wheel, folder, library or package"),
     ],
@@ -168,10 +167,15 @@ def test_a_clash_among_neighbours_is_not_reported(index):
     assert not verdicts(audit([mine], with_packages=["app"], index=index.options()))
 
 
-def test_a_machine_that_uv_lacks_is_reported(index):
-    mine = index.wheel("mine", "1", folder="dist", tag="py3-none-manylinux_2_28_s390x")
-    report = audit([mine], with_packages=["alpha"], index=index.options())
-    assert "s390x" in only(report, "incomplete-analysis").message
+@pytest.mark.parametrize(
+    "tag", ["py3-none-manylinux_2_28_s390x", f"cp314-cp314t-{PLATFORM}", "pp311-none-linux_i686"]
+)
+def test_any_python_and_machine_gets_its_dependencies(index, tag):
+    index.wheel("pure", "1")
+    mine = index.wheel("mine", "1", requires=["pure"], folder="dist", tag=tag)
+    report = audit([mine], with_dependencies=True, index=index.options())
+    assert report.packages == ("pure==1",)
+    assert "incomplete-analysis" not in {finding.rule for finding in report.findings}
 
 
 def test_the_advice_for_an_absent_dependency_settles_the_doubt(index, site):

@@ -39,7 +39,8 @@ def test_text_reads_like_a_compilers(aborting_wheel, mixing_wheels):
     assert lines[0].startswith("error[registered-twice]: `import pkg` aborts: option '")
     assert "llvm::cl::Option::addArgument() binds to pkg/_a.so" in lines[2]
     assert lines[3].startswith("  fix: ")
-    assert len(check(mixing_wheels[1]).stdout.splitlines()) == 1
+    clean = check(mixing_wheels[1]).stdout.splitlines()
+    assert [line.split()[0] for line in clean] == ["Judged", "Checked"]
 
 
 def test_annotations_come_worst_first(aborting_wheel):

@@ -152,7 +152,7 @@ def test_an_environment_is_judged_on_this_machine(site, is_installed, is_importe
     finding = refused(site, "import p._m", [site.root])
     assert finding.severity == severity
     assert ("fails: " in finding.message) == (severity != "warning")
-    assert "not on this machine's search path" in finding.message
+    assert "not on the search path of this machine" in finding.message
     assert audit([site.root], sequence=[Load("p/_m.so")]).fails()
 
 

@@ -6,7 +6,7 @@ import sysconfig
 import pytest
 
 from packaging_tool import PackagingToolError, audit
-from tests.kit import MANYLINUX, Site, only, pack, verdicts
+from tests.kit import MANYLINUX, TAG, Site, only, pack, verdicts
 from tests.samples import UNDEFINED
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
@@ -124,3 +124,12 @@ def test_a_folder_with_nothing_to_judge_is_refused(site):
     site.write("uv.lock", "version = 1")
     with pytest.raises(PackagingToolError, match="use `-r "):
         audit([site.root])
+
+
+@pytest.mark.parametrize("shipped", ["pkg/_m.pyd", "pkg/lib_m.abi3.so", "lib/_m.so"])
+def test_a_stray_module_is_an_error_whatever_the_code_around_its_import(site, shipped):
+    built = site.module("../built/_m.so").read_bytes()
+    code = b"import sys\nif sys.getrecursionlimit() > 5:\n    import pkg._m\n"
+    wheel = pack(site / f"../pkg-1-{TAG}.whl", {"pkg/__init__.py": code, shipped: built})
+    assert site.install(wheel).python("import pkg").returncode
+    assert ("missing-module", "error") in verdicts(audit([wheel]))

@@ -24,8 +24,8 @@ from packaging_tool.inputs.packages.choosing import stated_target
 from packaging_tool.inputs.packages.fetcher import Fetcher, Wanted, holder_of
 from packaging_tool.inputs.packages.index import Index
 from packaging_tool.inputs.packages.uv import RefusedError
+from packaging_tool.inputs.places import Place
 from packaging_tool.inputs.reader import Paths, open_inputs
-from packaging_tool.inputs.roots.opening import Place
 from packaging_tool.inputs.systems import System
 
 from .outcome import Resolution

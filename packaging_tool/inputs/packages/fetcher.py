@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
 from packaging_tool.base.errors import ConfigError, InputError
+from packaging_tool.base.tables import read_toml
 from packaging_tool.base.wording import without_credentials
 from packaging_tool.inputs.inflating import read_members
 from packaging_tool.inputs.metadata import Distribution
@@ -29,7 +30,7 @@ from .user_settings import user_settings
 from .uv import RefusedError, Uv
 
 _DOWNLOADS_AT_ONCE = 8
-_PART_OF_PYPY = ("cffi", "greenlet", "hpy")
+_BUILT_IN = read_toml(Path(__file__).with_name("built_in.toml"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +98,7 @@ class Fetcher:
                 files.append((wheel, role))
             elif release.is_a_folder:
                 gaps.append(own_project(release.name))
-            elif target.python.implementation != "pp" or release.name not in _PART_OF_PYPY:
+            elif release.name not in _BUILT_IN.get(target.python.implementation, ()):
                 gaps.append(_without_a_wheel(release, target))
         inputs = self.read(files)
         for item in inputs:

@@ -25,6 +25,9 @@ _HWCAPS = re.compile(r"glibc-hwcaps/[^/]+/")
 _log = logging.getLogger(__name__)
 
 
+_PUBLIC_IN_CPYTHON = re.compile("Py(?!Py)")
+
+
 class Search:
     """The loader's search among the inputs, and then in the system, if that is known."""
 
@@ -89,10 +92,11 @@ class Search:
         return self._as_shipped(name, chain[-1], self._found[key])
 
     def python_lacks(self, symbol: str) -> bool:
-        """Whether it is part of some CPython's API, and surely not of this installation's."""
-        tag, exporters = self._environment.python_tag, system.pythons_exporting().get(symbol)
-        if not exporters:
-            return False
+        """Whether this installation's Python surely does not export it."""
+        tag = self._environment.python_tag
+        exporters = system.pythons_exporting().get(symbol, [])
+        if not exporters and not _PUBLIC_IN_CPYTHON.match(symbol):
+            return False  # a release or a kind of Python that we have no table of may have it
         if self._python_files:
             return not any(symbol in file.symbols.exports for file in self._python_files)
         return tag in system.known_pythons() and tag not in exporters

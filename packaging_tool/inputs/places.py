@@ -5,15 +5,15 @@ from pathlib import Path
 from platform import machine as host_machine
 
 from packaging_tool.base.errors import InputError
-from packaging_tool.inputs.folder import read_folder
-from packaging_tool.inputs.model import Input, Role
-from packaging_tool.inputs.prefixes import python_of
-from packaging_tool.inputs.reader import naming_corrupt_files
-from packaging_tool.inputs.systems import System, system_in
-from packaging_tool.inputs.tags import machine_of, platform_of
 
-from .images import unpack
-from .pythons import Installation, every_installation, on_the_path
+from .folder import read_folder
+from .model import Input, Role
+from .prefixes import python_of
+from .reader import naming_corrupt_files
+from .roots.images import unpack
+from .roots.pythons import Installation, every_installation, on_the_path
+from .systems import System, system_in
+from .tags import machine_of, platform_of
 
 
 class Place:
