@@ -25,6 +25,8 @@ MODULE = "int data_{0}[8]; int *use_{0}(void) {{ return data_{0}; }}"
 CLASHING = ("tensorflow-cpu==2.21.0", "triton==3.7.1")
 RECORDED = ("scipy==1.17.1", "numpy==2.4.6")
 RECORDED_CODE = "import scipy.optimize"
+MUCH_PYTHON = "warp-lang==1.20.1"
+DEPLOYED = ("opencv-python==5.1.0.95", "lightgbm==4.7.0", "pyodbc==5.5.0")
 
 Command = Sequence[str | Path]
 
@@ -141,8 +143,7 @@ def by_name(scratch: Path, rounds: int) -> None:
 
 def recording(scratch: Path, rounds: int) -> None:
     """The trace tells the command's time from that of the analysis."""
-    site, trace = scratch / "recorded", scratch / "trace.json"
-    subprocess.run(["pip", "install", "--quiet", "--target", site, *RECORDED], check=True)
+    site, trace = install(RECORDED, scratch / "recorded"), scratch / "trace.json"
     command: Command = ["env", f"PYTHONPATH={site}", sys.executable, "-c", RECORDED_CODE]
     slowdowns, analysis = [], []
     for _ in range(10 * rounds):
@@ -194,7 +195,46 @@ def building(scratch: Path, rounds: int) -> None:
     print_row("The example's build, with nothing to do", idle, (edited.seconds, "after an edit"))
 
 
-PARTS = (audits, auditwheel, scale, repair, by_name, recording, tree_reading, building)
+def install(pins: Sequence[str], site: Path) -> Path:
+    subprocess.run(["pip", "install", "--quiet", "--target", site, *pins], check=True)
+    return site
+
+
+def much_python(scratch: Path, rounds: int) -> None:
+    """A package in which nearly all code may reach the loader."""
+    (cost,) = best([["check-dup-symbols", install([MUCH_PYTHON], scratch / "much")]], rounds)
+    print_row(f"{MUCH_PYTHON.replace('==', ' ')}, installed", cost)
+
+
+def image(scratch: Path, rounds: int) -> None:
+    """It needs root, debootstrap and umoci."""
+    layout, root = scratch / "layout", scratch / "bundle/rootfs"
+    name = f"{layout}:app"
+    steps: list[Command] = [
+        ["umoci", "init", "--layout", layout],
+        ["umoci", "new", "--image", name],
+        ["umoci", "unpack", "--image", name, root.parent],
+        ["debootstrap", "--variant=minbase", "--include=python3", "bookworm", root],
+    ]
+    for step in steps:
+        subprocess.run(step, check=True, capture_output=True)
+    site = install(DEPLOYED, root / "usr/local/lib/python3.11/dist-packages")
+    subprocess.run(["umoci", "repack", "--image", name, root.parent], check=True)
+    layer = max(layout.glob("blobs/*/*"), key=lambda blob: blob.stat().st_size)
+    commands: list[Command] = [
+        ["check-dup-symbols", "--system", layout],
+        ["gzip", "-dc", layer],
+        ["check-dup-symbols", site],
+    ]
+    ours, *parts = best(commands, rounds)
+    base = sum(cost.seconds for cost in parts), "`gzip -d` and its packages by path"
+    print_row("An image of Debian with three packages", ours, base)
+
+
+PARTS = (
+    *(audits, auditwheel, scale, repair, by_name, recording),
+    *(tree_reading, building, much_python, image),
+)
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import survey_breaks
 import survey_imports
+import survey_pairs
 import survey_rewrites
 from uv import find_uv_bin
 
@@ -29,17 +30,23 @@ def install(requirements: Path) -> Path:
     return site
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lists", nargs="*", type=Path, help="default: ci/survey-lists/*.txt")
-    parser.add_argument("--mode", choices=MODES, default="imports")
-    parser.add_argument("--only", action="append", default=[], metavar="PACKAGE")
-    arguments = parser.parse_args()
-    sites = list(map(install, arguments.lists or sorted(ROOT.glob("ci/survey-lists/*.txt"))))
+def disagreements_of(mode: str, lists: list[Path], only: list[str]) -> list[str]:
+    if mode == "pairs":
+        return survey_pairs.survey(only)
+    sites = list(map(install, lists or sorted(ROOT.glob("ci/survey-lists/*.txt"))))
     # Hard links need the same file system.
     with tempfile.TemporaryDirectory(dir=SITES) as scratch:
         tempfile.tempdir = scratch
-        disagreements = MODES[arguments.mode](sites, arguments.only)
+        return MODES[mode](sites, only)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lists", nargs="*", type=Path, help="default: ci/survey-lists/*.txt")
+    parser.add_argument("--mode", choices=[*MODES, "pairs"], default="imports")
+    parser.add_argument("--only", action="append", default=[], metavar="PACKAGE")
+    arguments = parser.parse_args()
+    disagreements = disagreements_of(arguments.mode, arguments.lists, arguments.only)
     for text in disagreements:
         print(" ".join(text.split())[:400])
     return int(bool(disagreements))

@@ -67,10 +67,14 @@ def as_lines(report: Report) -> Iterator[str]:
     yield from skipped(report)
 
 
-def skipped(report: Report) -> list[str]:
+def not_for_linux(report: Report) -> set[str]:
     wheels = (wheel for wheels in _releases(report).values() for wheel in wheels)
-    others = sum(not _place(wheel)[1] for wheel in wheels)
-    return [f"Skipped, as not for Linux: {count(others, 'wheel')}."] if others else []
+    return {wheel for wheel in wheels if not _place(wheel)[1]}
+
+
+def skipped(report: Report) -> list[str]:
+    others = not_for_linux(report)
+    return [f"Skipped, as not for Linux: {count(len(others), 'wheel')}."] if others else []
 
 
 def affected(finding: Finding, report: Report) -> list[str]:

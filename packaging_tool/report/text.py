@@ -41,6 +41,8 @@ def render(report: Report, verbose: bool = False, colour: bool = False, width: i
         ],
     )
     hidden = (f for f in report.findings if not verbose and not _is_always_shown(f))
+    counted = matrix.not_for_linux(report)
+    hidden = (f for f in hidden if counted.isdisjoint(f.inputs))
     lines += (row for text in summary.not_checked(hidden) for row in _wrapped(text, width))
     if verbose and any(item.elf_files for item in report.checked):
         lines += _wrapped(summary.not_modelled(report), width)

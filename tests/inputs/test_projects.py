@@ -6,7 +6,7 @@ import os
 import pytest
 from uv import find_uv_bin
 
-from packaging_tool import PackagingToolError, audit
+from packaging_tool import Index, PackagingToolError, audit
 from tests.kit import check, only, succeed
 
 PROJECT = """
@@ -83,6 +83,13 @@ def test_no_older_wheel_stands_in_for_a_source_release(index):
     assert only(report, "incomplete-analysis").names == ("legacy",)
 
 
+def test_a_release_that_no_installer_can_take_is_passed_over(index):
+    index.wheel("gamma", "1", tag="py3-none-manylinux_2_17_s390x")
+    index.wheel("gamma", "2", tag="py3-none-manylinux_2_17_x86_64")
+    report = audit(packages=["gamma"], index=index.options(platform="manylinux_2_28_s390x"))
+    assert report.packages == ("gamma==1",)
+
+
 def test_the_patch_level_counts(index):
     index.wheel("newer", "1", requires=["beta; python_full_version >= '3.12.4'"])
     for version, count in ("3.12.3", 1), ("3.12.4", 2):
@@ -97,11 +104,33 @@ def test_where_uv_installs_is_not_our_business(index, site, monkeypatch):
     assert not (site / "theirs").exists()
 
 
-def test_pips_settings_are_followed(index, site, monkeypatch):
+@pytest.fixture
+def pip_conf(site, monkeypatch):
     for name in [name for name in os.environ if name.startswith("PIP_") or "INDEX" in name]:
         monkeypatch.delenv(name)
-    config = site.write("pip.conf", f"[global]\nno-index = true\nfind-links = {index.folder}")
-    monkeypatch.setenv("PIP_CONFIG_FILE", str(config))
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(site / "pip.conf"))
+    return lambda *lines: site.write("pip.conf", "\n".join(["[global]", *lines]))
+
+
+def test_a_release_has_its_files_of_all_of_pips_indexes(index, pip_conf):
+    def published(place, version, machine):
+        tag, folder = f"py3-none-manylinux_2_17_{machine}", f"{place}/gamma"
+        wheel = index.wheel("gamma", version, folder=folder, tag=tag)
+        links = (f'<a href="{file.name}">{file.name}</a>' for file in wheel.parent.glob("*.whl"))
+        wheel.with_name("index.html").write_text("".join(links))
+        return wheel.parents[1].as_uri()
+
+    published("main", "1", "s390x")
+    main, extra = published("main", "2", "s390x"), published("extra", "2", "x86_64")
+    pip_conf(f"index-url = {main}", f"extra-index-url = {extra}")
+    report = audit(packages=["gamma"], index=Index(platform="manylinux_2_28_s390x"))
+    assert report.packages == ("gamma==2",)
+    new = index.wheel("gamma", "3", "libg.so", folder="dist", tag="py3-none-manylinux_2_17_s390x")
+    assert "has no build" not in check(new, "--against-package=gamma", "--verbose").stdout
+
+
+def test_pips_settings_are_followed(index, pip_conf):
+    pip_conf("no-index = true", f"find-links = {index.folder}")
     assert "beta==4" in check("--package", "app", "--offline").stdout
 
 

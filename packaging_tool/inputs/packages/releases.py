@@ -28,6 +28,7 @@ class Release(NamedTuple):
     wheels: list[File]
     has_source: bool = False  # an installer builds it where no wheel fits
     is_a_folder: bool = False  # of the user's own
+    is_from_an_index: bool = False
 
 
 def releases_in(
@@ -59,7 +60,9 @@ def _release(package: Mapping[str, Any], folder: Path) -> Release:
     is_a_folder = "directory" in package
     has_source = is_a_folder or len(wheels) < len(files) or "sdist" in package or "vcs" in package
     name = canonicalize_name(package["name"])
-    return Release(name, package.get("version", ""), wheels, has_source, is_a_folder)
+    is_from_an_index = package.keys().isdisjoint(("directory", "vcs", "archive"))
+    version = package.get("version", "")
+    return Release(name, version, wheels, has_source, is_a_folder, is_from_an_index)
 
 
 def _file(entry: Mapping[str, Any], folder: Path) -> File:

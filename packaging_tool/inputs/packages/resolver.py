@@ -55,12 +55,12 @@ class Resolver:
     def resolve(self, question: Question, target: Target) -> list[Release]:
         """An installer passes over a release that has neither a fitting wheel nor source."""
         with span("resolve", target=str(target)):
-            first = releases = self._without_building(question, target)
+            first = releases = self._with_fitting_files(question, target)
             for _ in range(limits.RESOLVE_TRIES):
                 unfit = [
                     f"{release.name}!={release.version}"
                     for release in releases
-                    if release.wheels
+                    if release.is_from_an_index
                     and not release.has_source
                     and not best_wheel(release.wheels, target)
                 ]
@@ -68,7 +68,7 @@ class Resolver:
                     return releases
                 question = replace(question, constraints=[*question.constraints, *unfit])
                 try:
-                    releases = self._without_building(question, target)
+                    releases = self._with_fitting_files(question, target)
                 except RefusedError as error:
                     if not error.has_no_solution:
                         raise
@@ -77,9 +77,41 @@ class Resolver:
 
     def newest(self, requirement: str, python: tuple[int, int]) -> list[Release]:
         """With their wheels for every machine, and for each Python from this one on."""
+        releases = self._listed(requirement, python, None)
+        return [self._from_every_index(release, python) for release in releases]
+
+    def _listed(
+        self, requirement: str, python: tuple[int, int], place: Mapping[str, object] | None
+    ) -> list[Release]:
         arguments = ["--universal", "--python-version={}.{}.99".format(*python), "--no-deps"]
-        lock = self.uv.compile({"requirements": [requirement]}, [*self._places(), *arguments])
+        lines = {"requirements": [requirement]}
+        lock = self.uv.compile(lines, [*self._places(), *arguments], place=place)
         return releases_in(lock, Path("pylock.toml"), None)
+
+    def _from_every_index(self, release: Release, python: tuple[int, int]) -> Release:
+        """uv lists a release's files from one index, where pip chooses among those of all."""
+        wheels = {wheel.name: wheel for wheel in release.wheels}
+        has_source = release.has_source
+        for place in self.uv.settings.equal_places if release.is_from_an_index else ():
+            try:
+                others = self._listed(f"{release.name}=={release.version}", python, place)
+            except RefusedError as error:
+                if not error.has_no_solution and not error.needs_a_build:
+                    raise
+                has_source |= error.needs_a_build
+                continue
+            for other in others:
+                wheels = {wheel.name: wheel for wheel in other.wheels} | wheels
+                has_source |= other.has_source
+        return release._replace(wheels=list(wheels.values()), has_source=has_source)
+
+    def _with_fitting_files(self, question: Question, target: Target) -> list[Release]:
+        return [
+            release
+            if best_wheel(release.wheels, target)
+            else self._from_every_index(release, target.python.version)
+            for release in self._without_building(question, target)
+        ]
 
     def _without_building(self, question: Question, target: Target) -> list[Release]:
         left_out: list[Release] = []

@@ -32,6 +32,7 @@ _KEPT_VARIABLE = re.compile(
     r"UV_(\w*INDEX\w*|FIND_LINKS|CONSTRAINT|OVERRIDE|EXCLUDE\w*|KEYRING\w*|CREDENTIALS_DIR|\w*_TLS"
     r"|\w*_CERTS|INSECURE_HOST|HTTP_\w+|OFFLINE|PRERELEASE|TORCH_BACKEND|CACHE_DIR|GIT_LFS)"
 )
+_AS_PIP_DOES = "unsafe-best-match"  # the best version of any index
 _TRUE = ("1", "true", "yes", "on")
 
 
@@ -47,6 +48,16 @@ class UserSettings:
     @property
     def is_offline(self) -> bool:
         return bool(self.table.get("offline")) or _is_set("UV_OFFLINE")
+
+    @property
+    def equal_places(self) -> list[dict[str, object]]:
+        """The settings for each index alone, if a release's files may come from any of them."""
+        if self.table.get("index-strategy") != _AS_PIP_DOES:
+            return []
+        indexes = self.table.get("index", ())
+        default = [index for index in indexes if index.get("default")]
+        others = [[index | {"default": True}] for index in indexes if index not in default]
+        return [{"index": each, "find-links": []} for each in (*others, default)]
 
     def add(self, table: dict[str, Any], folder: Path) -> None:
         """As uv merges files: an earlier value wins, and lists are joined."""
@@ -176,6 +187,6 @@ def _from_pip() -> dict[str, Any]:
         "no-index": "".join(words("no-index")).lower() in _TRUE,
     }
     if table["index"]:
-        table["index-strategy"] = "unsafe-best-match"  # pip takes the best version of any index
+        table["index-strategy"] = _AS_PIP_DOES
     table["index"] += [{"url": url, "default": True} for url in words("index-url")]
     return {key: value for key, value in table.items() if value}

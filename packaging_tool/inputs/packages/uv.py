@@ -81,10 +81,12 @@ class Uv:
         lines: Mapping[str, Sequence[str]],
         arguments: Sequence[str],
         without_metadata: Sequence[tuple[str, str]] = (),
+        place: Mapping[str, object] | None = None,
     ) -> dict[str, Any]:
         """A lock. `lines` are `requirements`, `constraints`, `overrides` and `excludes`.
 
-        The releases `without_metadata` are taken to require nothing.
+        The releases `without_metadata` are taken to require nothing. `place` is one of
+        `UserSettings.equal_places`, to look only there.
         """
         folder = self.new_folder()
         command = ["pip", "compile", "--format=pylock.toml", "--no-build-isolation", *arguments]
@@ -99,10 +101,9 @@ class Uv:
                     command += [f"--{kind}={path}" for path in (file, *named)]
         assumed: list[Mapping[str, object]] = [*self.settings.table.get("dependency-metadata", ())]
         assumed += ({"name": name, "version": version} for name, version in without_metadata)
-        question = repr((lines, arguments, assumed, self._sources))
-        lock = self._remembered(
-            question, lambda: self.run(command, {"dependency-metadata": assumed})
-        )
+        question = repr((lines, arguments, assumed, place, self._sources))
+        more = {"dependency-metadata": assumed, **(place or {})}
+        lock = self._remembered(question, lambda: self.run(command, more))
         return {"packages": []} | tomllib.loads(lock)
 
     @property
