@@ -155,13 +155,11 @@ def test_alone_it_is_a_warning_if_it_allows_numpy_2(tmp_path, requires, warns):
     assert verdicts(audit([wheel])) == ({("outdated-abi", "warning")} if warns else set())
 
 
-def test_a_library_that_is_named_beside_a_loader_is_loaded(site):
-    site.library("pkg/libops.so", "void gone(); void (*kept)() = gone;")
-    site.package(
-        "pkg",
-        "import ctypes, functools, os\n"
-        "path = functools.reduce(os.path.join, [__path__[0], 'libops.so'])\n"
-        "ctypes.CDLL(path)",
-    )
-    assert "undefined symbol" in site.python("import pkg").stderr
-    assert ("undefined-symbol", "error") in verdicts(audit(site.wheels()))
+def test_a_frameworks_own_loader_loads_the_library(site, framework):
+    site.install(framework("1.0", OLD))
+    site.library("ext/libops.so", USER, needs=["frame/libframe.so"])
+    site.package("ext", "import frame\nframe.load_op_library(__path__[0] + '/libops.so')")
+    wheels = [with_requirements(site.wheel("ext"), ["frame"]), framework("2.0", "")]
+    site.install(*wheels).package("frame", "from ctypes import CDLL as load_op_library")
+    assert "undefined symbol" in site.python("import ext").stderr
+    assert "`import ext` fails" in only(audit(wheels), "undefined-symbol").message
