@@ -56,6 +56,10 @@ def is_interposed_by_design(symbol: str) -> bool:
     return bool(_pattern("interposed_by_design").match(symbol))
 
 
+def is_for_another_system(module: str) -> bool:
+    return bool(_pattern("other_systems").search(module))
+
+
 def is_from_python(symbol: str) -> bool:
     return bool(_pattern("python_symbols").match(symbol))
 

@@ -10,6 +10,7 @@ from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
 from packaging_tool.analysis.lacking import lacking_libraries
 from packaging_tool.analysis.lenders import possible_lender, was_bundled
+from packaging_tool.analysis.lost_libraries import LostLibrary, lost_libraries
 from packaging_tool.analysis.problem import Harm, Problem, Reach, Repair, Rule, Stop
 from packaging_tool.analysis.routes import Hop
 from packaging_tool.base.evidence import Doubt
@@ -49,6 +50,23 @@ def check(context: Context) -> Iterator[Problem]:
         elif not search.behind_a_token(failure.names[0], failure.file)[1]:
             yield _off_the_path(load, holders[0])
     yield from _asked_for_by_python(context)
+    yield from map(_lost, lost_libraries(context))
+
+
+def _lost(lost: LostLibrary) -> Problem:
+    condition = "the code does not find it outside the package, or on the system"
+    return Problem(
+        rule=RULE,
+        harm=Harm.STOPS,
+        only_if=[] if lost.is_certain else [Doubt(condition)],
+        what=f"{lost.module} names {lost.name} for the loader, and its package has no such file",
+        fix=f"install {lost.name} inside the package, under that very name; a wheel cannot hold "
+        "symbolic links",
+        files=dict.fromkeys(lost.strays, "has another name or place"),
+        names=[lost.name],
+        cause=(lost.name, lost.distribution),
+        inputs=[lost.wheel_label],
+    )
 
 
 def _asked_for_by_python(context: Context) -> Iterator[Problem]:

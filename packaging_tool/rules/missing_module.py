@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.problem import Harm, Problem, Reach, Rule, Stop
@@ -10,7 +11,7 @@ from packaging_tool.base.wording import some
 from packaging_tool.inputs import tags
 from packaging_tool.inputs.importable import can_import
 from packaging_tool.inputs.model import Binary, Input, Role
-from packaging_tool.known.system import LEND_NO_LIBRARIES
+from packaging_tool.known.system import LEND_NO_LIBRARIES, is_for_another_system
 from packaging_tool.model.python.compiled_imports import is_compiled_python
 from packaging_tool.model.python.importers import Extent, Failing, Spread
 from packaging_tool.model.python.source.modules import parent_of
@@ -23,7 +24,8 @@ _CHANGES_THE_SEARCH = re.compile(
 )
 _CHANGES_THE_PATH = re.compile(rb"sys\.path(?:\.(?:append|insert|extend)|.* \+?= )|addsitedir")
 _REGISTERS = re.compile(r"Py(Py)?Import_(AddModule|GetModuleDict|ExecCode|AppendInittab)")
-_CODE_THAT_IS_NOT_LOADED = (".a", ".o", ".bc", ".cubin", ".hsaco")
+_CODE_THAT_IS_NOT_LOADED = re.compile(r"\.(a|o|bc|cubin|hsaco)$")
+_TOP_LEVEL_STUB = re.compile(r"(\w+)\.pyi")
 
 
 def check(context: Context) -> Iterator[Problem]:
@@ -40,7 +42,7 @@ def check(context: Context) -> Iterator[Problem]:
             misplaced = _misplaced(context, item, distribution)
             problems += (problem for problem in misplaced if named.isdisjoint(problem.files))
             yield from problems
-            if distribution and not any(problem.reach is Reach.IMPORT for problem in problems):
+            if distribution and not any(problem.reach is Reach.IMPORT for problem in sure):
                 yield from _without_native_code(context, item, distribution)
 
 
@@ -103,6 +105,8 @@ def _judge(
         return None  # packages are full of private modules for other systems
 
     doubts = [witness.uncertainty.as_a_doubt()] if witness.uncertainty else []
+    if not files and is_for_another_system(key):
+        doubts = [replace(doubt, is_remote=True) for doubt in doubts]
     if not distribution:
         doubts.append(Doubt("the folder is complete; no `RECORD` says that it is installed"))
     if not files and (doubt := _other_provider(context, distribution, key, witness)):
@@ -190,15 +194,25 @@ def _other_provider(context: Context, distribution: str, key: str, asker: Failin
 def _may_create(file: Binary, name: str) -> bool:
     """Whether hand-written native code spells the name. Compiled Python spells all it imports."""
     is_spelled = file.elf.has_text(name) or file.elf.has_text(f"\0{name.rpartition('.')[2]}\0")
-    can_register = file.elf.has_text("modules") or any(map(_REGISTERS.match, file.symbols.imports))
+    can_register = file.elf.has_text("modules\0") or any(
+        map(_REGISTERS.match, file.symbols.imports)
+    )
     return is_spelled and can_register and not is_compiled_python(file)
 
 
 def _without_native_code(context: Context, item: Input, distribution: str) -> Iterator[Problem]:
     own = item.distributions.get(distribution)
     absent = context.knowledge.absent(context.scenarios.plan)
-    names = [name for name in (own.top_level if own else ()) if name.isidentifier()]
-    is_empty = bool(names) and not any(map(absent.is_provided, names))
+    listed = [name for name in (own.top_level if own else ()) if name.isidentifier()]
+    names = [name for name in listed if not absent.is_provided(name)]
+    has_code = (
+        item.binaries or item.rejects or any(map(_CODE_THAT_IS_NOT_LOADED.search, item.others))
+    )
+    if item.wheel and not has_code:
+        stubs = (match[1] for match in map(_TOP_LEVEL_STUB.fullmatch, item.others) if match)
+        names += (name for name in stubs if not absent.is_provided(name))
+    # One name may be listed by mistake, but hardly in a wheel without any native code.
+    is_empty = bool(names) and (names == listed or bool(item.wheel and not has_code))
     stated = Input("", tags=own.tags) if own and is_empty and not item.wheel else item
     if not any(platform.c_library != "other" for platform in tags.platforms(stated)):
         return
@@ -208,7 +222,7 @@ def _without_native_code(context: Context, item: Input, distribution: str) -> It
             rule=RULE,
             harm=Harm.STOPS,
             stop=Stop(),
-            what=f"No module named '{names[0]}', though its top_level.txt lists that",
+            what=f"No module named '{names[0]}', though top_level.txt or a stub has that",
             fix=_advice(names[0], names[0], []),
             files={file: _why_not_found(names[0], file) for file in strays},
             names=names[:1],
@@ -217,8 +231,7 @@ def _without_native_code(context: Context, item: Input, distribution: str) -> It
             inputs=[item.label],
         )
         return
-    has_other_code = any(location.endswith(_CODE_THAT_IS_NOT_LOADED) for location in item.others)
-    if not item.binaries and not item.rejects and not has_other_code:
+    if not has_code:
         yield Problem(
             rule=RULE,
             harm=Harm.RISKY,

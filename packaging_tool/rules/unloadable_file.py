@@ -6,6 +6,7 @@ from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import failed_loads
 from packaging_tool.analysis.problem import Harm, Problem, Reach, Rule
 from packaging_tool.base.evidence import Doubt
+from packaging_tool.base.file_names import has_a_python_suffix
 from packaging_tool.elf.file import Fault
 from packaging_tool.inputs.model import LIBRARY_NAME, Binary
 from packaging_tool.model.loader.objects import Refusal
@@ -32,7 +33,8 @@ def check(context: Context) -> Iterator[Problem]:
     reported = set()
     for load in failed_loads(context, Refusal.UNLOADABLE):
         file, doubts = load.failure.file, []
-        is_surely_met = load.reach is not Reach.CAUGHT and not load.scenario.uncertainty
+        is_in_doubt = load.scenario.uncertainty or any(load.doubts)
+        is_surely_met = load.reach is not Reach.CAUGHT and not is_in_doubt
         if _is_damaged(file) and not is_surely_met and not load.scenario.is_recorded:
             continue  # no handler or condition makes up for that, so it is reported below
         reported.add(file)
@@ -47,17 +49,21 @@ def check(context: Context) -> Iterator[Problem]:
             files={file: "is refused by the loader"},
         )
     for file in context.scenarios.environment.rejects:
-        if _is_damaged(file) and file not in reported:
+        if file.elf.defect and _is_damaged(file) and file not in reported:
             yield Problem(
                 rule=RULE,
                 harm=Harm.STOPS if LIBRARY_NAME.search(file.name) else Harm.RISKY,
                 what=f"{file}: {file.elf.defect}",
-                fix=_ADVICE[Fault.DAMAGED],
+                fix=_ADVICE[file.elf.defect.fault],
                 files={file: "cannot be read, and is left out of the audit"},
                 cause=file,
             )
 
 
 def _is_damaged(file: Binary) -> bool:
-    """The loader may map such a file and die of SIGBUS, which no Python code can catch."""
-    return file.elf.defect is not None and file.elf.defect.fault is Fault.DAMAGED
+    """Whether no build would ship it on purpose, so that it matters whoever loads it.
+
+    The loader may map a cut file and die of SIGBUS, which no Python code can catch.
+    """
+    fault = file.elf.defect and file.elf.defect.fault
+    return fault is Fault.DAMAGED or (fault is Fault.NO_LIBRARY and has_a_python_suffix(file.name))

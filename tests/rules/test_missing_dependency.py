@@ -184,3 +184,30 @@ def test_a_needed_path_is_not_mended_by_a_search_path(site):
     )
     finding = refused(site)
     assert (finding.severity, "rpath" in finding.fix) == ("error", False)
+
+
+SEARCHES = """
+import ctypes, os
+
+def places():
+    return filter(os.path.exists, (os.path.join(top, "libp.so") for top in __path__))
+
+ctypes.CDLL(sorted(places(), key=os.path.getmtime)[0])
+"""
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (["p/libp.so"], set()),
+        (["p/libp.so.7"], {"error"}),
+        (["p/libother.so"], {"warning"}),
+        ([], {"error", "warning"}),
+    ],
+)
+def test_a_packages_own_library_that_its_code_searches_for(site, files, expected):
+    for name in files:
+        site.library(name)
+    site.package("p", SEARCHES)
+    assert bool(site.python("import p").returncode) == bool(expected)
+    assert {severity for _, severity in verdicts(audit([site.wheel("p")]))} == expected

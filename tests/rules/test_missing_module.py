@@ -133,3 +133,33 @@ def test_a_stray_module_is_an_error_whatever_the_code_around_its_import(site, sh
     wheel = pack(site / f"../pkg-1-{TAG}.whl", {"pkg/__init__.py": code, shipped: built})
     assert site.install(wheel).python("import pkg").returncode
     assert ("missing-module", "error") in verdicts(audit([wheel]))
+
+
+@pytest.mark.parametrize(("name", "expected"), [("_m_windows", set()), ("_m_fast", {"warning"})])
+def test_an_undecided_branch_for_another_system_is_no_warning(site, name, expected):
+    site.module("p/_other.so")
+    site.package("p", f"import sys\nif sys.getrecursionlimit() < 5:\n    from . import {name}")
+    assert site.python("import p").returncode == 0
+    assert {severity for _, severity in verdicts(audit([site.wheel("p")]))} == expected
+
+
+def test_a_stub_shows_that_a_name_is_a_module(site):
+    site.module("p/_other.so")
+    site.write("p/_m.pyi")
+    site.write("p/user.py", "from p import _m")
+    site.package("p", "def __getattr__(name):\n    raise AttributeError\nimport p.user")
+    assert site.python("import p").returncode
+    assert verdicts(audit([site.wheel("p")])) == MISSING
+
+
+def test_a_platform_wheel_that_has_only_its_modules_stub(site, tmp_path):
+    wheel = pack(tmp_path / f"p-1-{MANYLINUX}.whl", {"p.pyi": b""})
+    assert site.install(wheel).python("import p").returncode
+    assert verdicts(audit([wheel])) == MISSING
+
+
+def test_no_fallback_makes_up_for_an_empty_module(site):
+    site.write(f"p/_m{SUFFIX}")
+    site.package("p", "try:\n    from . import _m\nexcept ImportError:\n    pass")
+    assert "file too short" in site.python("import p._m").stderr
+    assert ("unloadable-file", "error") in verdicts(audit([site.wheel("p")]))

@@ -90,7 +90,8 @@ class Plan:
             raises = {site: how for site, how in raises.items() if working.raises.get(site) != how}
         if not raises:
             return Fate(failing.site)
-        kind, conditions = min(raises.values(), key=lambda how: len(how[1]))
+        surest = min(raises.values(), key=lambda how: len(how[1]))
+        kind, conditions = raises.get(failing.site, surest) if surest[1] else surest
         return Fate(failing.site, kind, least_likely(conditions))
 
     def helpers_opening_by_name(self, key: str) -> Iterator[tuple[str, str]]:

@@ -48,6 +48,11 @@ class Mentions:
         self._lacks = functools.cache(self._lacks_the_name)
         self._resolved = functools.cache(self._resolve)
 
+    @functools.cached_property
+    def _stubs(self) -> set[str]:
+        inputs = self._index.environment.inputs
+        return {at for item in inputs for at in item.others if at.endswith(".pyi")}
+
     def _of(self, key: str) -> list[Mention]:
         text, package = self._index.text(key), self._index.package_of(key)
         found = []
@@ -92,7 +97,10 @@ class Mentions:
             return not re.search(rb"""['"]%b['"]""" % name.encode(), text)
         if name.encode() in text and re.search(rb"%b\b(?<!\w%b)" % (2 * (name.encode(),)), text):
             return False
-        if index.sources[key].endswith(".pyc") or _COMPUTES_NAMES.search(text):
+        if index.sources[key].endswith(".pyc"):
+            return False
+        is_a_private_module = name.startswith("_") and f"{child_of(key, name)}.pyi" in self._stubs
+        if _COMPUTES_NAMES.search(text) and not is_a_private_module:
             return False
         stars = (mention.key for mention in self.of(key) if "*" in mention.names)
         return all(self._lacks_the_name(star, name, through | {key}) for star in stars)
