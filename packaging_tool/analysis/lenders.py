@@ -61,8 +61,23 @@ def _may_search_elsewhere(load: FailedLoad, user: Binary) -> bool:
     own = {posixpath.dirname(f.location) for f in files if f.distribution == user.distribution}
     for folder in map(posixpath.normpath, load.context.scenarios.search.folders(user)):
         folder = folder.replace(site, SITE, 1)
-        if folder.startswith(PREFIX) and location_of(folder) not in own:
+        if folder.startswith(PREFIX) and not _is_its_own(location_of(folder), user, own):
             bundle = location_of(folder).lower().replace("_", "-")
             if bundle != f"{user.distribution}.libs" and not bundle.endswith("/.libs"):
                 return True
     return False
+
+
+def _is_its_own(folder: str, user: Binary, own: set[str]) -> bool:
+    """A package's own `lib` is that even if it has lost all its files."""
+    return folder in own or folder == posixpath.join(user.location.partition("/")[0], "lib")
+
+
+def is_its_own_library(load: FailedLoad) -> bool:
+    """Whether it is named after the package, and the build has left a path to it in there."""
+    file, name = load.failure.file, load.failure.names[0]
+    package = file.location.partition("/")[0]
+    paths = (*file.elf.rpath, *(file.elf.runpath or ()))
+    inside = (path for path in paths if "ORIGIN" in path and ".." not in path)
+    leads_inside = not all(map(_BUNDLE.search, inside))
+    return leads_inside and bool(re.match(rf"lib_?{re.escape(package)}[-_.]", name))

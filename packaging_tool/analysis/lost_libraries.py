@@ -48,7 +48,8 @@ def lost_libraries(context: Context) -> Iterator[LostLibrary]:
             if not any(_may_be_loaded(context, file, name) for file in strays):
                 takes_versions = _A_VERSION_FOLLOWS.search(index.text(source_key(module)))
                 is_renamed = not takes_versions and any(file.file_name != name for file in strays)
-                has_no_code = not any(file.distribution == distribution for file in files)
+                own = (file for file in files if file.distribution == distribution)
+                has_no_code = all(top_of(file.location).endswith(".libs") for file in own)
                 is_certain = is_renamed or has_no_code
                 yield LostLibrary(name, module, item.label, distribution, strays, is_certain)
 

@@ -243,6 +243,8 @@ def in_place_of_a_library(head: bytes) -> ElfFile | None:
     """What the loader says of a file that only has a library's name. None for GPU code."""
     if head.startswith(b"version https://git-lfs"):
         return unreadable_elf(Defect(Fault.DAMAGED, "invalid ELF header: it is a Git LFS pointer"))
+    if not head:
+        return unreadable_elf(Defect(Fault.DAMAGED, "file too short: it is empty"))
     if not head.startswith(MAGIC):
         message = "file too short" if len(head) < HEADER_BYTES else "invalid ELF header"
     elif (header := read_header(head)).machine in _DEVICE_MACHINES:

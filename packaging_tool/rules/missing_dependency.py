@@ -9,7 +9,7 @@ from packaging_tool.analysis.advice import origin_path
 from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
 from packaging_tool.analysis.lacking import lacking_libraries
-from packaging_tool.analysis.lenders import possible_lender, was_bundled
+from packaging_tool.analysis.lenders import is_its_own_library, possible_lender, was_bundled
 from packaging_tool.analysis.lost_libraries import LostLibrary, lost_libraries
 from packaging_tool.analysis.problem import Harm, Problem, Reach, Repair, Rule, Stop
 from packaging_tool.analysis.routes import Hop
@@ -189,6 +189,9 @@ def _from_outside(load: FailedLoad) -> Problem:
         why = "Its name has auditwheel's hash, so it was bundled, and no system has it"
         fix = "keep every file that `auditwheel repair` adds, or repair the wheel again"
         return _problem(load, _Cause(why, fix), {})
+    if not lender and policy_of(file.source) and is_its_own_library(load):
+        why = "It is named after the package, whose search path leads to no such file"
+        return _problem(load, _Cause(why, f"install {name} inside the package"), {})
     cause = _outside_cause(load, lender)
     problem = _problem(load, cause, {})
     system = load.context.scenarios.environment.system_of(file)

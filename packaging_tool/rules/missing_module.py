@@ -19,8 +19,8 @@ from packaging_tool.model.python.source.modules import parent_of
 RULE = Rule("missing-module", can_be_confirmed=True, is_about_a_name=True, is_about_the_inputs=True)
 
 _CHANGES_THE_SEARCH = re.compile(
-    rb"meta_path|path_hooks|__path__ *(?:\+?=(?!=)|\.(?:append|insert|extend))|declare_namespace"
-    rb"|sys\.modules(?:\[.*\] *=(?!=)|\.(?:setdefault|update))"
+    rb"meta_path|path_hooks|__path__ *(?:\+?=(?!=|.*extend_path)|\.(?:append|insert|extend))"
+    rb"|declare_namespace|sys\.modules(?:\[.*\] *=(?!=)|\.(?:setdefault|update))"
 )
 _CHANGES_THE_PATH = re.compile(rb"sys\.path(?:\.(?:append|insert|extend)|.* \+?= )|addsitedir")
 _REGISTERS = re.compile(r"Py(Py)?Import_(AddModule|GetModuleDict|ExecCode|AppendInittab)")
@@ -94,11 +94,15 @@ def _judge(
     scenarios = context.scenarios
     files = _files_meant(context, key, distribution)
     extent, witness = spread.extent, spread.witness
+    # A compiled module that is shipped, and can never start, is no feature that was left out.
+    native = min(filter(scenarios.plan.index.is_extension_module, spread.sure - {key}), default="")
     if scenarios.is_fixed:
         stated = (spread.failing.get(key) for key in scenarios.stated_modules)
         extent, witness = Extent.THE_PACKAGE, next(filter(None, stated), None)
     elif files and not spread.caught and not witness:
         extent, witness = Extent.SOME_PUBLIC_MODULES, spread.failing[key]
+    elif native and witness and witness.uncertainty:
+        extent, witness = Extent.SOME_PUBLIC_MODULES, spread.failing[native]
     if not witness or (not distribution and extent is not Extent.THE_PACKAGE):
         return None
     if extent is Extent.PRIVATE_MODULES and not files:
@@ -111,7 +115,7 @@ def _judge(
         doubts.append(Doubt("the folder is complete; no `RECORD` says that it is installed"))
     if not files and (doubt := _other_provider(context, distribution, key, witness)):
         doubts.append(doubt)
-    reach = Reach.INNER_MODULE if files else Reach.OPTIONAL
+    reach = Reach.INNER_MODULE if files or native else Reach.OPTIONAL
     name = scenarios.plan.index.name(key)
     asked = f", which {witness.site} imports" if witness.site else ""
     return Problem(
@@ -193,10 +197,10 @@ def _other_provider(context: Context, distribution: str, key: str, asker: Failin
 
 def _may_create(file: Binary, name: str) -> bool:
     """Whether hand-written native code spells the name. Compiled Python spells all it imports."""
-    is_spelled = file.elf.has_text(name) or file.elf.has_text(f"\0{name.rpartition('.')[2]}\0")
-    can_register = file.elf.has_text("modules\0") or any(
-        map(_REGISTERS.match, file.symbols.imports)
-    )
+    has_text, imports = file.elf.has_text, file.symbols.imports
+    is_spelled = has_text(name) or has_text(f"\0{name.rpartition('.')[2]}\0")
+    reaches_sys = has_text("sys\0") or "PySys_GetObject" in imports
+    can_register = (reaches_sys and has_text("modules")) or any(map(_REGISTERS.match, imports))
     return is_spelled and can_register and not is_compiled_python(file)
 
 

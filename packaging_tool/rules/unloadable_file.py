@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from packaging_tool.analysis.context import Context
-from packaging_tool.analysis.failed_loads import failed_loads
+from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
 from packaging_tool.analysis.problem import Harm, Problem, Reach, Rule
 from packaging_tool.base.evidence import Doubt
 from packaging_tool.base.file_names import has_a_python_suffix
 from packaging_tool.elf.file import Fault
 from packaging_tool.inputs.model import LIBRARY_NAME, Binary
+from packaging_tool.inputs.tags import platforms
 from packaging_tool.model.loader.objects import Refusal
+from packaging_tool.model.python.events import Reason
 
 RULE = Rule("unloadable-file", can_be_confirmed=True)
 
@@ -30,13 +32,16 @@ _ADVICE = {
 
 
 def check(context: Context) -> Iterator[Problem]:
-    reported = set()
+    reported, opened = set(), set()
     for load in failed_loads(context, Refusal.UNLOADABLE):
         file, doubts = load.failure.file, []
         is_in_doubt = load.scenario.uncertainty or any(load.doubts)
         is_surely_met = load.reach is not Reach.CAUGHT and not is_in_doubt
         if _is_damaged(file) and not is_surely_met and not load.scenario.is_recorded:
             continue  # no handler or condition makes up for that, so it is reported below
+        if not is_surely_met and _is_all_that_could_be_opened(load):
+            opened.add(file)
+            continue
         reported.add(file)
         if load.scenario.uncertainty and load.failure.fault is Fault.OTHER_MACHINE:
             condition = "the package picks this file, and not its build for the right machine"
@@ -49,7 +54,7 @@ def check(context: Context) -> Iterator[Problem]:
             files={file: "is refused by the loader"},
         )
     for file in context.scenarios.environment.rejects:
-        if file.elf.defect and _is_damaged(file) and file not in reported:
+        if file.elf.defect and (_is_damaged(file) or file in opened) and file not in reported:
             yield Problem(
                 rule=RULE,
                 harm=Harm.STOPS if LIBRARY_NAME.search(file.name) else Harm.RISKY,
@@ -66,4 +71,17 @@ def _is_damaged(file: Binary) -> bool:
     The loader may map a cut file and die of SIGBUS, which no Python code can catch.
     """
     fault = file.elf.defect and file.elf.defect.fault
+    if fault is Fault.OTHER_MACHINE:
+        return any(f"-{each.machine}-linux-" in file.file_name for each in platforms(file.source))
     return fault is Fault.DAMAGED or (fault is Fault.NO_LIBRARY and has_a_python_suffix(file.name))
+
+
+def _is_all_that_could_be_opened(load: FailedLoad) -> bool:
+    """Whether Python opens it on some branch, and no branch has a sound file to open instead."""
+    file, doubt = load.failure.file, load.scenario.uncertainty
+    environment = load.context.scenarios.environment
+    if load.reach is Reach.CAUGHT or not doubt or doubt.reason is not Reason.CONDITION:
+        return False
+    has_others = any(other.distribution == file.distribution for other in environment.binaries)
+    # A condition may well choose among machines.
+    return load.failure.fault is Fault.NO_LIBRARY and not has_others

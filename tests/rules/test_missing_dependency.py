@@ -211,3 +211,14 @@ def test_a_packages_own_library_that_its_code_searches_for(site, files, expected
     site.package("p", SEARCHES)
     assert bool(site.python("import p").returncode) == bool(expected)
     assert {severity for _, severity in verdicts(audit([site.wheel("p")]))} == expected
+
+
+@pytest.mark.parametrize(("name", "severity"), [("libp-core.so", "error"), ("libq.so", "warning")])
+def test_a_library_that_is_named_after_its_package_comes_from_no_system(site, name, severity):
+    site.library(f"p/lib/{name}")
+    site.module("p/_m.so", needs=[f"p/lib/{name}"])
+    site.importing("p")
+    (site / f"p/lib/{name}").unlink()
+    assert "cannot open shared object" in site.python("import p").stderr
+    wheel = with_requirements(site.wheel("p", tag=MANYLINUX), ["unrelated"])
+    assert verdicts(audit([wheel])) == {("missing-dependency", severity)}

@@ -163,3 +163,36 @@ def test_no_fallback_makes_up_for_an_empty_module(site):
     site.package("p", "try:\n    from . import _m\nexcept ImportError:\n    pass")
     assert "file too short" in site.python("import p._m").stderr
     assert ("unloadable-file", "error") in verdicts(audit([site.wheel("p")]))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "__path__ = __import__('pkgutil').extend_path(__path__, __name__)",
+        "'Evaluates lazy expressions.'",
+        "def keep(self, name):\n    setattr(self, name, 1)",
+    ],
+)
+def test_what_cannot_provide_a_module(site, code):
+    site.module("p/_other.so")
+    site.write("p/user.py", "from p import fast")
+    site.package("p", f"{code}\nimport p.user")
+    assert site.python("import p").returncode
+    assert verdicts(audit([site.wheel("p")])) == MISSING
+
+
+def test_the_only_library_is_no_library_whichever_branch_opens_it(site):
+    site.write("p/libcore.so", "libcore.so.1")
+    opens = "ctypes.CDLL(__path__[0] + '/libcore.so')"
+    site.package("p", f"import ctypes, sys\nif sys.getrecursionlimit() > 5:\n    {opens}")
+    assert "file too short" in site.python("import p").stderr
+    assert ("unloadable-file", "error") in verdicts(audit([site.wheel("p")]))
+
+
+@pytest.mark.parametrize("line", ["from . import _m", "importlib.import_module(NAMES[0])"])
+def test_no_fallback_makes_up_for_a_module_with_another_name(site, line):
+    site.module("p/_other.so").rename(site / f"p/_m{SUFFIX}")
+    code = f"import importlib\nNAMES = ['p._m']\ntry:\n    {line}\nexcept ImportError:\n    pass"
+    site.package("p", code)
+    assert "export function" in site.python("import p._m").stderr
+    assert verdicts(audit([site.wheel("p")])) == {("missing-entry-point", "error")}

@@ -122,7 +122,8 @@ def _library_doubt(
         return ""
     # On a system that was named, an unknown load can bring only a library that some input has.
     is_elsewhere = failure.file.path and not environment.system
-    if python and python.unsure_load not in ("", refused.site) and (holders or is_elsewhere):
+    can_be_loaded = any(holder.elf.contents for holder in holders) or is_elsewhere
+    if python and python.unsure_load not in ("", refused.site) and can_be_loaded:
         return f"{python.unsure_load} has not loaded it before"
     if not holders:
         return ""

@@ -21,7 +21,8 @@ _QUOTED_MODULE = re.compile(rb"""['"](\.*\w+(?:\.\w+)+|\.+\w+)['"]""")
 
 # A module with one of these may have any attribute.
 _COMPUTES_NAMES = re.compile(
-    rb"__getattr__|globals\(\)|locals\(\)|vars\(|setattr\(|__dict__|exec\(|sys\.modules\[|lazy"
+    rb"__getattr__|globals\(\)|locals\(\)|vars\(|setattr\((?!self\b|cls\b)|__dict__|exec\("
+    rb"|sys\.modules\[|(?i:lazy(?:[._(]|load|import|mod))"
 )
 _NEVER_IMPORTED = {"test", "tests", "examples", "conftest", "setup", "__main__"}
 
