@@ -100,6 +100,9 @@ def _renamed_copy(context: Context, scenario: Scenario, loaded: LoadedObject) ->
             or interposer.distribution == file.distribution
         ):
             continue
+        soname = interposer.elf.soname
+        if name in needs.missing and without_hashes(soname) == soname:
+            continue  # it is another release and no renamed copy, so the load fails
         names = sorted(common(moved, file.symbols.imports) - system_allocators())
         if not names:
             continue

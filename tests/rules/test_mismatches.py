@@ -4,7 +4,7 @@ import sysconfig
 
 import pytest
 
-from packaging_tool import audit
+from packaging_tool import Import, Load, audit
 from tests.index import with_requirements
 from tests.kit import MANYLINUX, Site, only, verdicts
 
@@ -86,7 +86,10 @@ def test_the_flag_for_the_other_string_abi_works(site, framework, extension):
 )
 def test_a_library_that_it_lacks(site, framework, extension, built_with, installed, said):
     wheel = extension(framework("1.0", OLD, names=built_with))
-    assert said in failure(site, framework("2.0", OLD, names=installed), wheel).message
+    other = framework("2.0", OLD, names=installed)
+    assert said in failure(site, other, wheel).message
+    loaded = [Load(f"frame/{installed[0]}", "global"), Import("ext")]
+    assert verdicts(audit([other, wheel], sequence=loaded)) == {("missing-dependency", "error")}
 
 
 def test_it_is_a_warning_though_the_failure_is_caught(site, framework, extension):
@@ -153,6 +156,17 @@ def test_a_module_for_numpy_1_fails_beside_numpy_2(tmp_path, built_for, installe
 def test_alone_it_is_a_warning_if_it_allows_numpy_2(tmp_path, requires, warns):
     _, wheel, _ = numpy_wheels(tmp_path, 1, 1, requires)
     assert verdicts(audit([wheel])) == ({("outdated-abi", "warning")} if warns else set())
+
+
+def test_a_library_may_fetch_numpys_api_for_its_module(tmp_path):
+    site, _, numpy = numpy_wheels(tmp_path, 1, 2)
+    fetching = (FETCHES_NUMPY % "numpy.core").replace('"hidden"', '"default"')
+    headers = f"-I{sysconfig.get_path('include')}"
+    site.library("ext/libglue.so", fetching.replace("on_import", "fetch"), headers)
+    calling = 'extern "C" { void fetch(); void on_import() { fetch(); } }'
+    site.module("ext/_m.so", calling, needs=["ext/libglue.so"])
+    assert site.python("import ext").returncode
+    assert only(audit([site.wheel("ext"), numpy]), "outdated-abi").severity == "error"
 
 
 def test_a_frameworks_own_loader_loads_the_library(site, framework):

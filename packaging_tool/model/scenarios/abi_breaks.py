@@ -21,7 +21,7 @@ class OldBuild(NamedTuple):
 
 def old_builds(file: Binary) -> list[OldBuild]:
     return [
-        OldBuild(change, at_import and bool(file.entry_points))
+        OldBuild(change, at_import and not file.elf.is_program)
         for change, at_import in _by_its_strings(file.elf)
         if file.distribution != change.distribution
     ]
