@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from packaging_tool.base.file_names import library_stem
-from packaging_tool.inputs.model import Binary, Role
+from packaging_tool.inputs.model import Binary, Input, Role
 from packaging_tool.model.python.events import Reason
-from packaging_tool.model.python.source.modules import parent_of, source_key, top_of
+from packaging_tool.model.python.source.modules import parent_of, top_of
 
 from .context import Context
 
-_A_VERSION_FOLLOWS = re.compile(rb"\.so[.*]")
+_DEFAULT_DESTINATIONS = ("lib", "lib64")
+# Code that may find a file under a longer name, or in one of those folders.
+_MAY_LIST_FILES = rb"(glob|walk|listdir|iterdir|scandir|files)\(|\.files\b"
+_MAY_ADD_A_VERSION = re.compile(rb"\.so[.*]|" + _MAY_LIST_FILES)
+_MAY_LOOK_IN_LIB = re.compile(rb"""['"/]lib(64)?['"/]|""" + _MAY_LIST_FILES)
 
 
 class LostLibrary(NamedTuple):
@@ -19,10 +23,10 @@ class LostLibrary(NamedTuple):
 
     name: str
     module: str  # the location of the Python that spells the name
-    wheel_label: str
+    input: Input
     distribution: str
     strays: list[Binary]  # under a longer name, or outside the package
-    is_certain: bool  # that nothing else is meant to provide it
+    is_certain: bool  # that the code finds it nowhere
 
 
 def lost_libraries(context: Context) -> Iterator[LostLibrary]:
@@ -40,37 +44,43 @@ def lost_libraries(context: Context) -> Iterator[LostLibrary]:
         own_tags = item.tags if item.wheel else item.distributions[distribution].tags
         if all(tag.platform == "any" for tag in own_tags):
             continue  # it is a binding to a library of the system
-        if any(package in name for name in environment.absent_dependencies(distribution)):
+        if not any(package in name for name in environment.absent_dependencies(distribution)):
+            yield from _lost_by(context, package, item, distribution)
+
+
+def _lost_by(
+    context: Context, package: str, item: Input, distribution: str
+) -> Iterator[LostLibrary]:
+    environment, index = context.scenarios.environment, context.scenarios.plan.index
+    files = (*environment.binaries, *environment.rejects)
+    quoted = re.compile(rb"""['"](_?lib_?%b\.so)['"]""" % re.escape(package.encode()))
+    near = _near_the_loader(context, package)
+    spelled = {name.decode(): key for key in near for name in quoted.findall(index.text(key))}
+    for name, key in spelled.items():
+        strays = [file for file in files if library_stem(file.file_name) == library_stem(name)]
+        if any(_may_be_loaded(context, file, name) for file in strays):
             continue
-        for name, module in _spelled_names(context, package).items():
-            files = (*environment.binaries, *environment.rejects)
-            strays = [file for file in files if library_stem(file.file_name) == library_stem(name)]
-            if not any(_may_be_loaded(context, file, name) for file in strays):
-                takes_versions = _A_VERSION_FOLLOWS.search(index.text(source_key(module)))
-                is_renamed = not takes_versions and any(file.file_name != name for file in strays)
-                own = (file for file in files if file.distribution == distribution)
-                has_no_code = all(top_of(file.location).endswith(".libs") for file in own)
-                is_certain = is_renamed or has_no_code
-                yield LostLibrary(name, module, item.label, distribution, strays, is_certain)
+        if strays:
+            is_renamed = any(file.file_name != name for file in strays)
+            finds_it = _MAY_ADD_A_VERSION if is_renamed else _MAY_LOOK_IN_LIB
+            is_certain = not finds_it.search(index.text(key))
+        else:  # what auditwheel has bundled is there only for the library that is gone
+            own = (file for file in files if file.distribution == distribution)
+            is_certain = all(top_of(file.location).endswith(".libs") for file in own)
+        yield LostLibrary(name, index.sources[key], item, distribution, strays, is_certain)
 
 
-def _spelled_names(context: Context, package: str) -> dict[str, str]:
-    """As `libfoo.so` for `foo`, in the code that loads or in a module that this imports."""
+def _near_the_loader(context: Context, package: str) -> list[str]:
+    """The package's modules that load libraries, and those of it that they import."""
     plan = context.scenarios.plan
     mentions = context.knowledge.importers(plan).mentions
     loaders = [key for key in plan.loader_modules if top_of(key) == package]
     near = [*loaders, *(mention.key for key in loaders for mention in mentions.of(key))]
-    quoted = re.compile(rb"""['"](_?lib_?%b\.so)['"]""" % re.escape(package.encode()))
-    return {
-        name.decode(): plan.index.sources[key]
-        for key in near
-        if top_of(key) == package and key in plan.index.sources
-        for name in quoted.findall(plan.index.text(key))
-    }
+    return sorted({key for key in near if top_of(key) == package and key in plan.index.sources})
 
 
 def _may_be_loaded(context: Context, file: Binary, name: str) -> bool:
     if file.file_name == name:
-        return parent_of(file.location) not in ("lib", "lib64")
+        return parent_of(file.location) not in _DEFAULT_DESTINATIONS
     doubts = (scenario.uncertainty for scenario in context.scenarios.loading(file))
     return any(not doubt or doubt.reason is Reason.CONDITION for doubt in doubts)

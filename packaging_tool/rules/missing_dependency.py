@@ -65,7 +65,7 @@ def _lost(lost: LostLibrary) -> Problem:
         files=dict.fromkeys(lost.strays, "has another name or place"),
         names=[lost.name],
         cause=(lost.name, lost.distribution),
-        inputs=[lost.wheel_label],
+        inputs=[lost.input.label],
     )
 
 

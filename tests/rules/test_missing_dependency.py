@@ -222,3 +222,13 @@ def test_a_library_that_is_named_after_its_package_comes_from_no_system(site, na
     assert "cannot open shared object" in site.python("import p").stderr
     wheel = with_requirements(site.wheel("p", tag=MANYLINUX), ["unrelated"])
     assert verdicts(audit([wheel])) == {("missing-dependency", severity)}
+
+
+@pytest.mark.parametrize("looks_there", [False, True])
+def test_a_packages_own_library_in_cmakes_default_folder(site, tmp_path, looks_there):
+    code = SEARCHES.replace("__path__", "[__path__[0] + '/../lib']") if looks_there else SEARCHES
+    library = site.library("lib/libp.so").read_bytes()
+    files = {"lib/libp.so": library, "p/__init__.py": code.encode()}
+    wheel = pack(tmp_path / f"p-1-{TAG}.whl", files)
+    assert (site.install(wheel).python("import p").returncode == 0) == looks_there
+    assert audit([wheel]).fails() != looks_there
