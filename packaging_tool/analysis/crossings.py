@@ -1,7 +1,7 @@
 """Calls that hand a library's objects from the code of one copy to that of another."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from packaging_tool.base.wording import demangled
@@ -21,11 +21,11 @@ class Call(NamedTuple):
     provider: Binary
 
 
-def taking_its_objects(library: Library, symbols: Iterable[str]) -> list[str]:
-    """The functions with a parameter that only the copy that made it can work on."""
+def first_taking_its_objects(library: Library, symbols: Iterable[str]) -> str | None:
+    """A function with a parameter that only the copy that made it can work on."""
     scopes = [mangled_scope(namespace) for namespace in library.namespaces]
     named = (name for name in symbols if any(scope in name for scope in scopes))
-    return sorted(name for name in named if _has_such_a_parameter(library, name))
+    return next((name for name in sorted(named) if _has_such_a_parameter(library, name)), None)
 
 
 def _has_such_a_parameter(library: Library, symbol: str) -> bool:
@@ -34,12 +34,11 @@ def _has_such_a_parameter(library: Library, symbol: str) -> bool:
     return not all(map(compiled(library.plain_types).fullmatch, types))
 
 
-def calls_of(library: Library, loaded: LoadedObject) -> Iterator[Call]:
-    """One for each file that it calls so."""
-    imports = loaded.file.symbols.imports
-    for provider, names in loaded.bindings.foreign.items():
-        for function in taking_its_objects(library, filter(imports.__contains__, names))[:1]:
-            yield Call(loaded.file, function, provider)
+def call_of(library: Library, loaded: LoadedObject, provider: Binary) -> Call | None:
+    """The first such call from one file to another."""
+    names = filter(loaded.file.symbols.imports.__contains__, loaded.bindings.foreign[provider])
+    function = first_taking_its_objects(library, names)
+    return Call(loaded.file, function, provider) if function else None
 
 
 def copy_used_by(library: Library, loaded: LoadedObject, knowledge: Knowledge) -> Binary | None:

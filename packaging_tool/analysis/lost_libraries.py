@@ -73,9 +73,8 @@ def _lost_by(
 def _near_the_loader(context: Context, package: str) -> list[str]:
     """The package's modules that load libraries, and those of it that they import."""
     plan = context.scenarios.plan
-    mentions = context.knowledge.importers(plan).mentions
     loaders = [key for key in plan.loader_modules if top_of(key) == package]
-    near = [*loaders, *(mention.key for key in loaders for mention in mentions.of(key))]
+    near = [*loaders, *(mention.key for key in loaders for mention in plan.mentions.of(key))]
     return sorted({key for key in near if top_of(key) == package and key in plan.index.sources})
 
 

@@ -52,7 +52,7 @@ def _is_quoted(context: Context, file: Binary) -> bool:
     plan, key = context.scenarios.plan, file.location.partition(".")[0]
     importers = context.knowledge.importers(plan)
     modules = filter(plan.index.sources.__contains__, importers.modules.get(file.distribution, ()))
-    quoted = (mention for module in modules for mention in importers.mentions.quoted_in(module))
+    quoted = (mention for module in modules for mention in plan.mentions.quoted_in(module))
     return any(mention.key == key for mention in quoted)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from packaging_tool.analysis.advice import hide
 from packaging_tool.analysis.context import Context
-from packaging_tool.analysis.crossings import Call, calls_of, copy_used_by
+from packaging_tool.analysis.crossings import Call, call_of, copy_used_by
 from packaging_tool.analysis.problem import Harm, Problem, Rule
 from packaging_tool.base import limits
 from packaging_tool.base.wording import short_symbol, some
@@ -37,20 +37,33 @@ def check(context: Context) -> Iterator[Problem]:
 def _crossing_objects(context: Context, library: Library) -> Iterator[Problem]:
     # For each file that is called with the library's objects: one caller for each copy in use.
     sides: dict[Binary, dict[Binary, Call]] = {}
+    # Where the loader can join two exported copies, `mixed-copies` judges that.
+    copies = (copy for copy in context.copies() if copy.library is library)
+    hidden = {copy.file for copy in copies if not any(copy.internals())}
+    providers = set(_reached_by_hidden_copies(context, library, hidden))
     for scenario, loaded in context.loads:
-        for call in calls_of(library, loaded):
-            for side in scenario.process.objects[call.provider], loaded:
-                if holder := copy_used_by(library, side, context.knowledge):
-                    sides.setdefault(call.provider, {}).setdefault(holder, call)
+        for provider in filter(providers.__contains__, loaded.bindings.foreign):
+            if call := call_of(library, loaded, provider):
+                for side in scenario.process.objects[provider], loaded:
+                    if holder := copy_used_by(library, side, context.knowledge):
+                        sides.setdefault(provider, {}).setdefault(holder, call)
     for provider, calls in sides.items():
-        copies = (context.knowledge.copies(holder)[library.name] for holder in calls)
-        # Where the loader can join two exported copies, `mixed-copies` judges that.
-        hidden = [copy.file for copy in copies if not any(copy.internals())]
-        for file in hidden:
+        for file in filter(hidden.__contains__, calls):
             others = (other for other in calls if other is not file)
             if other := next((o for o in others if _meet(context, file, o)), None):
                 yield _crossing(context, library, provider, {f: calls[f] for f in (file, other)})
                 break
+
+
+def _reached_by_hidden_copies(
+    context: Context, library: Library, hidden: set[Binary]
+) -> Iterator[Binary]:
+    """The files that hold or may borrow such a copy, and those to which they hand objects."""
+    for _, loaded in context.loads:
+        lenders = loaded.bindings.foreign
+        if loaded.file in hidden or not hidden.isdisjoint(lenders):
+            yield loaded.file
+            yield from (provider for provider in lenders if call_of(library, loaded, provider))
 
 
 def _meet(context: Context, first: Binary, other: Binary) -> bool:

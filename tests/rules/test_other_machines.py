@@ -67,3 +67,30 @@ def test_two_whole_copies_are_judged_by_their_components(site, marker, fails):
     site.library("libb.so", source, *flags, needs=["liba.so"], compiler="clang++")
     report = audit([site.root], sequence=[Load("libb.so")])
     assert (("registered-twice", "error") in verdicts(report)) == fails
+
+
+LATE_OPTION = """
+void register_flags() { static llvm::cl::opt option("fold"); }
+"""
+OPENING_A_PLUGIN = """
+#include <dlfcn.h>
+void register_flags();
+int main(int, char **words) {
+  register_flags();
+  return !dlsym(dlopen(words[1], RTLD_NOW | RTLD_GLOBAL), "llvmGetPassPluginInfo");
+}
+"""
+
+
+@pytest.mark.parametrize("name", ["fold", "other"])
+def test_an_option_that_an_aarch64_program_registers_after_its_start(site, name):
+    options = {"compiler": "aarch64-linux-gnu-g++"}
+    core = INTERFACE + REGISTRY + 'static llvm::cl::opt own("help");' + LATE_OPTION
+    site.library("libcore.so", core, "-O2", **options)
+    plugin = f'static llvm::cl::opt option("{name}"); extern "C" void llvmGetPassPluginInfo() {{}}'
+    site.library("libplugin.so", INTERFACE + plugin, "-O2", needs=["libcore.so"], **options)
+    site.program("main", OPENING_A_PLUGIN, needs=["libcore.so"], **options)
+    qemu = "/usr/bin/qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"
+    real = site.execute(*qemu, site / "main", site / "libplugin.so")
+    report = audit([site.root])
+    assert ("'fold' registered more" in real.stderr) == (name == "fold") == report.fails()

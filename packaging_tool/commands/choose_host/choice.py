@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from packaging_tool.analysis.crossings import calls_of, copy_used_by, taking_its_objects
+from packaging_tool.analysis.crossings import call_of, copy_used_by, first_taking_its_objects
 from packaging_tool.analysis.knowledge import Knowledge
 from packaging_tool.auditing.judging import simulators
 from packaging_tool.base.errors import InputError
@@ -119,18 +119,19 @@ class _Judge:
     def _other_copies(self, host: Binary, supply: Supply) -> Iterator[Obstacle]:
         """The copy whose objects the registry would hand to the registration, if it is another."""
         library, own = supply.library, supply.lender or host
-        functions = taking_its_objects(library, self._needs.others)
-        for scenario in self._scenarios.all if functions else ():
+        function = first_taking_its_objects(library, self._needs.others)
+        if not function:
+            return
+        for scenario in self._scenarios.all:
             for loaded in scenario.fresh:
-                calls = calls_of(library, loaded)
-                files = [loaded.file, *(call.provider for call in calls)]
-                if not any(functions[0] in file.symbols.exports for file in files):
+                called = (f for f in loaded.bindings.foreign if call_of(library, loaded, f))
+                if not any(function in file.symbols.exports for file in (loaded.file, *called)):
                     continue
                 holder = copy_used_by(library, loaded, self._knowledge)
                 if holder and holder is not own and any(self._scenarios.together(holder, host)):
                     yield Obstacle(
                         f"it would be handed objects of another {library}, that in {holder.name}, "
-                        f"through {short_symbol(functions[0])}",
+                        f"through {short_symbol(function)}",
                         f"link {library} into the registry's library alone, and export it there",
                     )
                     return

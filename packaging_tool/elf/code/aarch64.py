@@ -194,7 +194,7 @@ def uses_of_data(code: bytes, address: int, targets: Container[int]) -> Iterator
     for place, word in _words(code, address):
         if (page := _page(place, word)) is not None:
             pages[word & 31] = page
-        continue
+            continue
         adds_an_offset = word >> 22 == 0x91000000 >> 22
         if adds_an_offset and pages.get(word >> 5 & 31, 0) + (word >> 10 & 0xFFF) in targets:
             yield place

@@ -11,7 +11,7 @@ from packaging_tool.inputs.model import Binary
 from packaging_tool.inputs.tags import installed_for
 from packaging_tool.known.system import ONLY_WHEN_COMPILED
 
-from .compiled_imports import packed_siblings
+from .compiled_imports import imported_among, packed_siblings
 from .importers import Importers
 from .plan import Plan
 from .source.mentions import Mention
@@ -24,7 +24,7 @@ _DEFAULT_DESTINATIONS = ("lib", "lib64", "bin")
 
 
 class Absent:
-    """Tells by names and text alone. Whether an import of one runs is for `Importers` to find."""
+    """Finds the candidates. What fails without one is for `Importers` to find."""
 
     def __init__(self, plan: Plan, importers: Importers) -> None:
         self._plan, self._importers = plan, importers
@@ -45,10 +45,9 @@ class Absent:
         for key in self._importers.modules.get(distribution, ()):
             if index.is_extension_module(key):
                 file = index.environment.files[index.extensions[key]]
-                names = self._importers.spelled_modules(file)
-                found.update(filter(None, map(self._missing_part, names)))
+                found.update(self._missing_for_compiled(file))
             elif not index.sources[key].endswith(".pyc"):
-                for mention in self._importers.mentions.of(key):
+                for mention in self._plan.mentions.of(key):
                     found.update(self._missing_for(key, mention))
                 found.update(self._missing_by_a_string(key))
                 if key not in self.natives and self._must_be_compiled(key):
@@ -108,13 +107,22 @@ class Absent:
             if mention.names and self._other_folders.get(key) is False and not is_in_a_module:
                 yield key  # only its type stubs are there
         else:
-            children = self._importers.mentions.submodules(importer, mention)
+            children = self._plan.mentions.submodules(importer, mention)
             yield from itertools.filterfalse(self.is_provided, children)
+
+    def _missing_for_compiled(self, file: Binary) -> Iterator[str]:
+        """Most such names are classes and functions, so the code or a stray file must confirm."""
+        spelled = self._importers.spelled_modules(file).items()
+        missing = {at: part for key, at in spelled if (part := self._missing_part(key))}
+        imported = imported_among(file, missing.keys())
+        for address, key in missing.items():
+            if address in imported or key.rpartition("/")[2] in self.strays:
+                yield key
 
     def _missing_by_a_string(self, importer: str) -> Iterator[str]:
         """What the module may ask `importlib` for, in its own package."""
         if b"import_module(" in self._index.text(importer):
-            for key, _ in self._importers.mentions.quoted_in(importer):
+            for key, _ in self._plan.mentions.quoted_in(importer):
                 if top_of(key) == top_of(importer) and (missing := self._missing_part(key)):
                     yield missing
 
@@ -142,7 +150,7 @@ class Absent:
         return found
 
     def _must_be_compiled(self, key: str) -> bool:
-        mentions = self._importers.mentions.of(key)
+        mentions = self._plan.mentions.of(key)
         if not any(mention.key.startswith(ONLY_WHEN_COMPILED) for mention in mentions):
             return False
         fate = self._plan.fate(key, top_of(ONLY_WHEN_COMPILED), "ModuleNotFoundError")

@@ -1,7 +1,7 @@
 """The modules that a compiled module imports as it starts, as Cython's `cimport` does."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 
 from isal import isal_zlib
@@ -36,13 +36,13 @@ def spelled_modules(file: Binary) -> dict[str, int]:
     return found
 
 
-def imports_the_name_at(file: Binary, address: int) -> bool:
-    """Whether its code passes the string to the function that imports."""
+def imported_among(file: Binary, addresses: Set[int]) -> set[int]:
+    """The strings that its code passes to the function that imports."""
     from packaging_tool.elf.code.calls import CallGraph, can_read_code
     from packaging_tool.elf.code.tracer import Call, Tracer
 
-    if not can_read_code(file.elf):
-        return False
+    if not addresses or not can_read_code(file.elf):
+        return set()
     graph, imported = CallGraph(file.elf), set()
 
     def note(call: Call) -> bool:
@@ -50,9 +50,10 @@ def imports_the_name_at(file: Binary, address: int) -> bool:
             imported.add(call.arguments[0])
         return False
 
-    for function in graph.users(address):
-        Tracer(graph).run(function, note)
-    return address in imported
+    for function in graph.callers(_IMPORTING, _IMPORTING):
+        if any(graph.machine.uses_of_data(graph.code(function), function, addresses)):
+            Tracer(graph).run(function, note)
+    return {address for address in addresses if address in imported}
 
 
 def packed_siblings(file: Binary) -> set[str]:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from packaging_tool.base import limits
 
-from .compiled_imports import imports_the_name_at, spelled_modules
+from .compiled_imports import imported_among, spelled_modules
 from .events import OpenLibrary, Uncertainty, least_likely, outside_key
 from .plan import Fate, Plan
-from .source.mentions import Mentions, is_library_code
+from .source.mentions import is_library_code
 from .source.modules import child_of
 
 _MANY = 0.25  # of a distribution's public modules
@@ -56,7 +56,6 @@ class Importers:
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._index = plan, plan.index
-        self.mentions = Mentions(plan.index)
         self.spelled_modules = functools.cache(spelled_modules)
         self._importers = functools.cache(self._find_importers)
         self._spread = functools.cache(self._follow)
@@ -125,7 +124,7 @@ class Importers:
             return self._plan.fate(key, cause.key, cause.error, also)
         file = self._index.environment.files[self._index.extensions[key]]
         address = self.spelled_modules(file).get(cause.key)
-        if address and imports_the_name_at(file, address):
+        if address and imported_among(file, {address}):
             return Fate(file.name, cause.error)
         return None
 
@@ -171,9 +170,9 @@ class Importers:
         if index.is_extension_module(key):
             yield from self.spelled_modules(index.environment.files[index.extensions[key]])
             return
-        for mention in (*self.mentions.of(key), *self.mentions.quoted_in(key)):
+        for mention in (*self._plan.mentions.of(key), *self._plan.mentions.quoted_in(key)):
             yield from index.lineage(mention.key)
-            yield from self.mentions.submodules(key, mention)
+            yield from self._plan.mentions.submodules(key, mention)
             for module in mention.key, *(child_of(mention.key, name) for name in mention.names):
                 for function, library in self._plan.helpers_opening_by_name(module):
                     if function.encode() in index.text(key):

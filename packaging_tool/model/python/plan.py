@@ -44,6 +44,7 @@ class Plan:
         python: tuple[int, int],
     ) -> None:
         self.index, self._inventory, self._syntax, self._python = index, inventory, syntax, python
+        self.mentions = inventory.mentions
         self.events = functools.cache(self._events)
         modules = sorted(self._program.loader_modules) if inventory.modules else []
         self.loader_modules = modules  # those that call it, or a helper that does

@@ -16,7 +16,6 @@ from packaging_tool.model.loader.objects import Refusal
 from packaging_tool.model.loader.static_tls import SURPLUS
 from packaging_tool.model.python.compiled_imports import is_compiled_python
 from packaging_tool.model.python.events import Certainty, ImportModule, Reason, Uncertainty
-from packaging_tool.model.python.source.mentions import Mentions
 from packaging_tool.model.python.source.modules import parent_of, top_of
 
 from .overlaps import Overlaps
@@ -210,7 +209,7 @@ class _Explorer:
         )
         return {
             key
-            for key, importer in Mentions(index).importers_of(
+            for key, importer in self._plan.mentions.importers_of(
                 set(filter(self._is_wanted, suspects))
             )
             if any(

@@ -20,7 +20,6 @@ from packaging_tool.model.python.events import (
     Uncertainty,
     outside_key,
 )
-from packaging_tool.model.python.source.mentions import Mentions
 from packaging_tool.model.python.source.modules import (
     WILDCARD,
     child_of,
@@ -214,7 +213,7 @@ def _texts_around(frame: Frame) -> Iterator[bytes]:
     index, callers = frame.program.index, (frame.scope.key, frame.run.key)
     yield b"".join(index.text(frame.scope.key).splitlines()[frame.line - 1 : frame.line])
     yield from map(index.text, callers)
-    mentions = [mention for key in callers for mention in Mentions(index).of(key)]
+    mentions = [mention for key in callers for mention in frame.program.inventory.mentions.of(key)]
     keys = {mention.key for mention in mentions}
     keys.update(child_of(mention.key, name) for mention in mentions for name in mention.names)
     own = (key for key in keys if key in index.sources and top_of(key) == top_of(callers[0]))

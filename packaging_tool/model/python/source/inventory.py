@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from packaging_tool.known.catalogue import framework_loaders
 
+from .mentions import Mentions
 from .modules import ModuleIndex, parent_of, top_of
 
 # Whatever reaches the loader is spelt with one of these, or is built and then passed to `exec`.
@@ -71,6 +72,7 @@ class Inventory:
 
     def __init__(self, index: ModuleIndex) -> None:
         self._index = index
+        self.mentions = Mentions(index)
         self._packages: dict[str, list[str]] = {}
         self.modules: list[str] = []
         self._writers = functools.cache(self._find_writers)
@@ -159,7 +161,8 @@ def _words_among(text: bytes, words: Set[str]) -> set[str]:
 
 
 def calls_the_loader(text: bytes) -> bool:
-    if any(word in text for word in _ALWAYS):
+    has_load = b"load_" in text  # one search rules out most of the words
+    if any(word in text for word in _ALWAYS if has_load or b"load_" not in word):
         return True
     if b"ctypes" not in text:
         return False

@@ -10,14 +10,16 @@ from typing import NamedTuple
 
 from .modules import ModuleIndex, child_of, parent_of, top_of
 
-# It starts with a literal, which `re` finds many times faster than the start of a line.
+# Each pattern starts with a literal, which `re` finds many times faster than anything else.
 _STATEMENT = re.compile(
     rb"\n[ \t]*+(?:(?:try|else) *: *)?+(?:from ++([\w.]++) *+import|import )"
     rb" *+(\((?:#.*+|[^)])*+|(?:\\\r?\n|[^\n#;])*+)"
 )
 _NOT_A_NAME = re.compile(rb"#.*|\bas\s+\w+")
 _NAME = re.compile(rb"[\w.]+|\*")
-_QUOTED_MODULE = re.compile(rb"""['"](\.*\w+(?:\.\w+)+|\.+\w+)['"]""")
+_QUOTED_MODULE = [
+    re.compile(rb"%b(\.*+\w++(?:\.\w++)++|\.++\w++)%b" % (quote, quote)) for quote in (b"'", b'"')
+]
 
 # A module with one of these may have any attribute.
 _COMPUTES_NAMES = re.compile(
@@ -73,8 +75,9 @@ class Mentions:
 
     def quoted_in(self, key: str) -> Iterator[Mention]:
         """The strings that look like a module's name."""
-        for name in _QUOTED_MODULE.findall(self._index.text(key)):
-            yield Mention(self._key(self._index.package_of(key), name.decode()))
+        text, package = self._index.text(key), self._index.package_of(key)
+        for name in {name for pattern in _QUOTED_MODULE for name in pattern.findall(text)}:
+            yield Mention(self._key(package, name.decode()))
 
     def submodules(self, importer: str, mention: Mention) -> Iterator[str]:
         """The keys of the names that `from package import name` can find only as modules."""
