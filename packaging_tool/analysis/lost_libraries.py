@@ -44,8 +44,9 @@ def lost_libraries(context: Context) -> Iterator[LostLibrary]:
         own_tags = item.tags if item.wheel else item.distributions[distribution].tags
         if all(tag.platform == "any" for tag in own_tags):
             continue  # it is a binding to a library of the system
-        if not any(package in name for name in environment.absent_dependencies(distribution)):
-            yield from _lost_by(context, package, item, distribution)
+        for lost in _lost_by(context, package, item, distribution):
+            if not any(package in name for name in environment.absent_dependencies(distribution)):
+                yield lost
 
 
 def _lost_by(
@@ -55,7 +56,8 @@ def _lost_by(
     files = (*environment.binaries, *environment.rejects)
     quoted = re.compile(rb"""['"](_?lib_?%b\.so)['"]""" % re.escape(package.encode()))
     near = _near_the_loader(context, package)
-    spelled = {name.decode(): key for key in near for name in quoted.findall(index.text(key))}
+    likely = (key for key in near if f"{package}.so".encode() in index.text(key))
+    spelled = {name.decode(): key for key in likely for name in quoted.findall(index.text(key))}
     for name, key in spelled.items():
         strays = [file for file in files if library_stem(file.file_name) == library_stem(name)]
         if any(_may_be_loaded(context, file, name) for file in strays):

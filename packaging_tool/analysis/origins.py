@@ -9,8 +9,9 @@ from packaging_tool.base.errors import InputError
 from packaging_tool.base.evidence import Origin
 from packaging_tool.base.file_names import stable_name
 from packaging_tool.elf.identity import build_id
+from packaging_tool.inputs.build_trees.archives import archive_index
 from packaging_tool.inputs.build_trees.graph import LinkGraph
-from packaging_tool.inputs.build_trees.objects import ObjectFile, archive_index, read_objects
+from packaging_tool.inputs.build_trees.objects import ObjectFile, read_objects
 from packaging_tool.inputs.build_trees.steps import LinkStep
 from packaging_tool.inputs.folder import read_file
 from packaging_tool.inputs.model import Binary, real_path

@@ -1,5 +1,6 @@
 """`[tool.packaging-tool]`: the audit's settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,7 +8,6 @@ from packaging_tool.base.errors import ConfigError
 from packaging_tool.base.findings import Severity
 from packaging_tool.base.steps import Import, Load, parse_load
 from packaging_tool.base.tables import Table, read_toml, unknown
-from packaging_tool.rules import RULE_NAMES
 
 FORMATS = ("text", "json", "github", "sarif", "markdown")
 _KEYS = (
@@ -61,8 +61,8 @@ def read_settings(table: Table) -> Settings:
     folder = table.file.parent
     levels = table.table("severity", None)
     for rule in levels.data:
-        if rule not in RULE_NAMES:
-            raise table.error("severity", unknown("rule", rule, RULE_NAMES))
+        if rule not in _rule_names():
+            raise table.error("severity", unknown("rule", rule, _rule_names()))
     baseline = table.get("baseline", "")
     return Settings(
         Severity(table.choice("fail-on", list(Severity), "severity") or Severity.ERROR),
@@ -79,6 +79,13 @@ def read_settings(table: Table) -> Settings:
     )
 
 
+def _rule_names() -> Sequence[str]:
+    # Importing the rules takes longer than a build with nothing to do.
+    from packaging_tool.rules import RULE_NAMES
+
+    return RULE_NAMES
+
+
 def _ignore(table: Table) -> Ignore:
-    rule = table.choice("rule", RULE_NAMES, "rule") or table.required("rule")
+    rule = table.choice("rule", _rule_names(), "rule") or table.required("rule")
     return Ignore(rule, table.required("reason"), table.strings("files"), table.strings("names"))

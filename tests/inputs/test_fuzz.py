@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 from packaging_tool import PackagingToolError, audit
-from packaging_tool.inputs.build_trees.objects import archive_index, read_objects
+from packaging_tool.inputs.build_trees.archives import archive_index
+from packaging_tool.inputs.build_trees.objects import read_objects
 from tests.kit import GLOBAL, succeed
 
 SOURCE = "#include <string>\ninline int shared = 1; std::string text = std::to_string(shared);"

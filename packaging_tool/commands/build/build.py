@@ -6,14 +6,12 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
-from packaging_tool.base.findings import Severity
+from packaging_tool.base.findings import Report, Severity
 from packaging_tool.base.steps import Import, Load
-from packaging_tool.commands.choose_host.choice import choose_host
 from packaging_tool.commands.choose_host.outcome import Choice
 
 from . import editable, profiles
 from .bolt import Bolt
-from .checking import audit_site
 from .commands import Commands
 from .fingerprint import fingerprint
 from .graph import contents, duplicated_libraries
@@ -104,10 +102,16 @@ class _Builder:
 
     def audit(self, is_plain: bool) -> None:
         outcome = self.outcome
-        outcome.report = audit_site(self._project, self.toolchain, outcome.site)
+        outcome.report = self._audit_tree(self._project, _SITE)
         if outcome.report.fails(Severity.WARNING) or outcome.duplicates or not is_plain:
             return
         self._passed.write_text(self._fingerprint())
+
+    def _audit_tree(self, project: Project, tree: str) -> Report:
+        # Importing the model takes longer than a build with nothing to do.
+        from .checking import audit_site
+
+        return audit_site(project, self.toolchain, self.folder / tree)
 
     def make(self, pgo: bool, bolt: bool) -> bool:
         """False if a registration has no safe host."""
@@ -172,7 +176,7 @@ class _Builder:
     def _explain(self, registration: Target, choice: Choice) -> None:
         """There is no host. If a file cannot load at all, that is the cause to report."""
         project = replace(self._project, settings=replace(self._project.settings, require=()))
-        report = audit_site(project, self.toolchain, self.folder / _PROBE)
+        report = self._audit_tree(project, _PROBE)
         if choice.import_fails and report.fails(Severity.ERROR):
             self.outcome.report = report
         else:
@@ -191,6 +195,8 @@ class _Builder:
         self.jobs += run_ninja(self.toolchain.ninja, self.folder, edges, self._options, self._log)
 
     def _choose(self, commands: Commands, registration: Target) -> Choice:
+        from packaging_tool.commands.choose_host.choice import choose_host
+
         project = self._project
         statics = contents(project, registration, {}).of_kind(Kind.STATIC)
         objects = [name for target in (registration, *statics) for name in commands.objects(target)]

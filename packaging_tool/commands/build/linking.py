@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging_tool.inputs.build_trees.objects import archive_index
+from packaging_tool.inputs.build_trees.archives import archive_index
 from packaging_tool.known.catalogue import libraries, library_of, matches
 
 from . import dependencies

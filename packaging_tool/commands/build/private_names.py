@@ -8,9 +8,6 @@ musl ignores it. So the holder exports an alias, and its borrowers' objects refe
 import io
 from collections.abc import Mapping
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
-
 from packaging_tool.elf.mangling import PRIVATE
 
 from .targets import Project
@@ -22,6 +19,10 @@ def private_name(project: Project, symbol: str) -> str:
 
 def referring_to(aliases: Mapping[str, str], data: bytes) -> bytes:
     """The object, with each of these symbols turned into a reference to its alias."""
+    # Every build imports this module, and few need pyelftools, which is slow to import.
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import SymbolTableSection
+
     elf, changed = ELFFile(io.BytesIO(data)), bytearray(data)
     (table,) = (part for part in elf.iter_sections() if isinstance(part, SymbolTableSection))
     strings, size = table.stringtable, table["sh_entsize"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from packaging_tool.base.errors import BuildError
 from packaging_tool.base.tables import unknown
-from packaging_tool.inputs.build_trees.objects import archive_index
+from packaging_tool.inputs.build_trees.archives import archive_index
 
 from .config import command
 from .targets import Project, Target

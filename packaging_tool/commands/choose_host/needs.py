@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging_tool.base.errors import InputError
-from packaging_tool.inputs.build_trees.objects import ObjectFile, archive_index, read_objects
+from packaging_tool.inputs.build_trees.archives import archive_index
+from packaging_tool.inputs.build_trees.objects import ObjectFile, read_objects
 from packaging_tool.known import system
 from packaging_tool.known.catalogue import Library, libraries, library_of
 

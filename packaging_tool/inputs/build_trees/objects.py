@@ -1,9 +1,7 @@
 """The symbols of object files, alone or in archives."""
 
 import io
-import re
 import struct
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,8 +15,8 @@ from packaging_tool.base.errors import InputError
 from packaging_tool.elf.header import MAGIC
 from packaging_tool.inputs.model import reading
 
-_ARCHIVE, _THIN_ARCHIVE = b"!<arch>\n", b"!<thin>\n"
-_MEMBER_HEADER = 60
+from .archives import is_archive, members
+
 # What pyelftools raises for a damaged file.
 _DAMAGE = (ELFError, ConstructError, OverflowError, ValueError, LookupError, AssertionError)
 
@@ -41,21 +39,9 @@ def read_objects(path: Path) -> list[ObjectFile]:
                 f"{path}: not a file within the limit of {limits.OBJECT_BYTES >> 30} GiB"
             )
         data = path.read_bytes()
-        if data[:8] not in (_ARCHIVE, _THIN_ARCHIVE):
+        if not is_archive(data):
             return [_read_object(str(path), data)]
-        return [_read_object(label, content) for label, content in _members(path, data)]
-
-
-def archive_index(path: Path) -> list[str]:
-    """The symbols that an archive defines, from its index alone."""
-    with reading(str(path)), path.open("rb") as file:
-        header = file.read(len(_ARCHIVE) + _MEMBER_HEADER)[len(_ARCHIVE) :]
-        width = {b"/": 4, b"/SYM64/": 8}.get(header[:16].rstrip())
-        if not width or not header[48:58].strip().isdigit():
-            return []
-        table = file.read(min(int(header[48:58]), limits.OBJECT_BYTES))
-    names = table[width * (1 + int.from_bytes(table[:width])) :]
-    return names.decode(errors="replace").strip("\0").split("\0")
+        return [_read_object(label, content) for label, content in members(path, data)]
 
 
 def _read_object(label: str, data: bytes) -> ObjectFile:
@@ -84,32 +70,3 @@ def _read_object(label: str, data: bytes) -> ObjectFile:
     has_initialisers = any(section["sh_type"] == "SHT_INIT_ARRAY" for section in sections)
     sets = frozenset(defined), frozenset(strong), frozenset(wanted)
     return ObjectFile(str(elf["e_machine"]), *sets, has_initialisers)
-
-
-def _members(path: Path, data: bytes) -> Iterator[tuple[str, bytes]]:
-    position, long_names = len(_ARCHIVE), ""
-    while position < len(data):
-        header = data[position : position + _MEMBER_HEADER].decode("latin-1")
-        name, size = header[:16].rstrip(), header[48:58].strip()
-        position += _MEMBER_HEADER
-        is_index = name in ("/", "//", "/SYM64/")
-        is_inside = is_index or data.startswith(_ARCHIVE)
-        if not size.isdecimal() or (is_inside and position + int(size) > len(data)):
-            raise InputError(f"{path}: cut or corrupt archive")
-        content = data[position : position + int(size)] if is_inside else b""
-        position += len(content) + len(content) % 2
-        if name == "//":
-            long_names = content.decode(errors="replace")
-        elif not is_index:
-            # GNU ar leaves a stray slash behind the offset if the name has 15 characters.
-            if offset := re.match(r"/(\d+)", name):
-                name = long_names[int(offset[1]) :].partition("\n")[0]
-            name = name.removesuffix("/")
-            yield f"{path}({name})", content if is_inside else _thin_member(path, name)
-
-
-def _thin_member(archive: Path, name: str) -> bytes:
-    path = archive.parent / name
-    if not path.is_file() or path.stat().st_size > limits.OBJECT_BYTES:
-        raise InputError(f"{archive}: its member {name} is not an object file")
-    return path.read_bytes()

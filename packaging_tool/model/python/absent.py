@@ -18,6 +18,8 @@ from .source.mentions import Mention
 from .source.modules import child_of, is_private_outsider, parent_of, top_of
 
 _PRIVATE_WORD = re.compile(rb"\b_\w{3,}")
+# With the package that is asked for, if the string starts with it.
+_IMPORT_BY_A_STRING = re.compile(rb"""import_module\((?:f?['"](\w+)\.)?""")
 # What CMake and Meson make of a module unless they are told otherwise.
 _MISNAMED = re.compile(r"(\w+)(?:\.[\w-]+)?\.pyd|lib(\w+)\.(?:cpython-|abi3).*")
 _DEFAULT_DESTINATIONS = ("lib", "lib64", "bin")
@@ -121,7 +123,8 @@ class Absent:
 
     def _missing_by_a_string(self, importer: str) -> Iterator[str]:
         """What the module may ask `importlib` for, in its own package."""
-        if b"import_module(" in self._index.text(importer):
+        packages = set(_IMPORT_BY_A_STRING.findall(self._index.text(importer)))
+        if not packages.isdisjoint((b"", top_of(importer).encode())):
             for key, _ in self._plan.mentions.quoted_in(importer):
                 if top_of(key) == top_of(importer) and (missing := self._missing_part(key)):
                     yield missing

@@ -25,7 +25,8 @@ LOADER_WORDS = frozenset(
 )
 _WORD = re.compile(r"\w+")
 _FEW_WORDS = 40  # searching a text for each of so many is quicker than splitting it into words
-_ALWAYS = (b"dlopen", b"CDLL", b"load_extension", *map(str.encode, framework_loaders()))
+_ALWAYS = (b"dlopen", b"CDLL", b"load_extension")
+_FRAMEWORK_LOADERS = tuple(map(str.encode, framework_loaders()))
 _WITH_CTYPES = (b"PyDLL", b"cdll", b"pydll", b"LibraryLoader")
 _COMPUTED_NAME = re.compile(
     rb"getattr\(\s*_?ctypes\s*,\s*(?!['\"]c_)|ctypes\.__dict__|vars\(ctypes"
@@ -59,11 +60,10 @@ def may_choose_a_mode(source: bytes) -> bool:
     return bool(_CHOOSES_A_MODE.search(source))
 
 
-class _Settings(NamedTuple):
-    """What the modules of an installation may change outside themselves."""
+class _Variables(NamedTuple):
+    """How the modules of a top-level package set environment variables."""
 
-    writers: dict[str, set[str]]  # the modules that assign to each attribute name
-    variables: dict[str, str]  # for each package, its lines that set environment variables
+    lines: str
     unnamed: set[str]  # the packages in which such a line does not name its variable
 
 
@@ -76,6 +76,7 @@ class Inventory:
         self._packages: dict[str, list[str]] = {}
         self.modules: list[str] = []
         self._writers = functools.cache(self._find_writers)
+        self._variables = functools.cache(self._find_variables)
         for key in sorted(index.sources):
             self._packages.setdefault(top_of(key), []).append(key)
             source = index.source(key)
@@ -127,29 +128,34 @@ class Inventory:
         return any(writer != but for writer in self._writers(top_of(key), attribute))
 
     def _find_writers(self, package: str, attribute: str) -> list[str]:
-        writers = self._settings.writers.get(attribute, ())
+        writers = self._assigning.get(attribute, ())
         return [writer for writer in writers if self._can_see(writer, package)]
+
+    @functools.cached_property
+    def _assigning(self) -> dict[str, set[str]]:
+        """The modules that assign to each attribute name."""
+        found = defaultdict[str, set[str]](set)
+        for key in self._index.sources:
+            text = self._index.text(key)
+            for name in {*_ASSIGNED.findall(text), *_SET_BY_NAME.findall(text)}:
+                found[os.fsdecode(name)].add(key)
+        return found
 
     def may_set_variable(self, key: str, variable: str) -> bool:
         """Whether the module's package may set this environment variable."""
+        lines, unnamed = self._variables(top_of(key))
         around = (self._index.package_of(key), parent_of(key), top_of(key))
-        is_named = variable in self._settings.variables.get(top_of(key), "")
-        return is_named or not self._settings.unnamed.isdisjoint(around)
+        return variable in lines or not unnamed.isdisjoint(around)
 
-    @functools.cached_property
-    def _settings(self) -> _Settings:
-        found = _Settings(defaultdict(set), defaultdict(str), set())
-        for key in self._index.sources:
+    def _find_variables(self, package: str) -> _Variables:
+        lines, unnamed = [], set()
+        for key in self._packages.get(package, ()):
             text = self._index.text(key)
-            names = _ASSIGNED.findall(text) + _SET_BY_NAME.findall(text)
-            for name in set(names):
-                found.writers[os.fsdecode(name)].add(key)
-            lines = _SETS_A_VARIABLE.findall(text) + _PUTS_A_VARIABLE.findall(text)
-            for line in map(os.fsdecode, lines):
-                found.variables[top_of(key)] += line
-                if not re.search("['\"]", line):
-                    found.unnamed.add(self._index.package_of(key))
-        return found
+            for line in _SETS_A_VARIABLE.findall(text) + _PUTS_A_VARIABLE.findall(text):
+                lines.append(os.fsdecode(line))
+                if not re.search(b"['\"]", line):
+                    unnamed.add(self._index.package_of(key))
+        return _Variables("\n".join(lines), unnamed)
 
 
 def _words_among(text: bytes, words: Set[str]) -> set[str]:
@@ -160,9 +166,16 @@ def _words_among(text: bytes, words: Set[str]) -> set[str]:
     return {os.fsdecode(match[0]) for match in matches if match}
 
 
+def _is_only_passed_on(word: bytes, text: bytes) -> bool:
+    """Whether a framework's loader is imported under its own name, and not used."""
+    imports = text.count(b"import %b" % word) - text.count(b"import %b as " % word)
+    return word in _FRAMEWORK_LOADERS and imports == text.count(word)
+
+
 def calls_the_loader(text: bytes) -> bool:
     has_load = b"load_" in text  # one search rules out most of the words
-    if any(word in text for word in _ALWAYS if has_load or b"load_" not in word):
+    words = [word for word in (*_ALWAYS, *_FRAMEWORK_LOADERS) if has_load or b"load_" not in word]
+    if any(word in text and not _is_only_passed_on(word, text) for word in words):
         return True
     if b"ctypes" not in text:
         return False

@@ -1,6 +1,7 @@
 """Which top-level statements of a module can bear on its calls of the loader."""
 
 import ast
+import functools
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 
@@ -12,26 +13,38 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 def bearing_on(syntax: Syntax, words: Container[str]) -> set[ast.stmt]:
     """Those that mention one of `words`, and those that bind or change what these use."""
-    top_of = {part: top for top in syntax.tree.body for part in _parts(top)}
-    uses = {part: words_of(_text(syntax, part)) for part in top_of}
-    variables = {name for part in top_of for name in _variables(part)}
-    defines = {
-        part: {getattr(node, "name", "") for node in (top, part)} - {""}
-        for part, top in top_of.items()
-    }
-    users, providers = (
-        defaultdict[str, list[ast.stmt]](list),
-        defaultdict[str, list[ast.stmt]](list),
-    )
-    for part, names in uses.items():
-        for name in names:
-            users[name].append(part)
-        provided = defines[part] if isinstance(part, _DEFINITIONS) else names & variables
-        for name in provided:
-            providers[name].append(part)
-    calling = _reached([name for name in users if name in words], users, defines)
-    needed = _reached([name for part in calling for name in uses[part]], providers, uses)
-    return {node for part in calling | needed for node in (part, top_of[part])}
+    return _slicer(syntax).bearing_on(words)
+
+
+class _Slicer:
+    """The names that each of a module's statements uses and provides."""
+
+    def __init__(self, syntax: Syntax) -> None:
+        self._top_of = {part: top for top in syntax.tree.body for part in _parts(top)}
+        self._uses = {part: words_of(_text(syntax, part)) for part in self._top_of}
+        self._defines = {
+            part: {getattr(node, "name", "") for node in (top, part)} - {""}
+            for part, top in self._top_of.items()
+        }
+        self._users = defaultdict[str, list[ast.stmt]](list)
+        self._providers = defaultdict[str, list[ast.stmt]](list)
+        variables = {name for part in self._top_of for name in _variables(part)}
+        for part, names in self._uses.items():
+            for name in names:
+                self._users[name].append(part)
+            provided = self._defines[part] if isinstance(part, _DEFINITIONS) else names & variables
+            for name in provided:
+                self._providers[name].append(part)
+
+    def bearing_on(self, words: Container[str]) -> set[ast.stmt]:
+        mentioned = [name for name in self._users if name in words]
+        calling = _reached(mentioned, dict(self._users), self._defines)
+        used = [name for part in calling for name in self._uses[part]]
+        needed = _reached(used, dict(self._providers), self._uses)
+        return {node for part in calling | needed for node in (part, self._top_of[part])}
+
+
+_slicer = functools.lru_cache(maxsize=16)(_Slicer)  # a module is asked about several times in a row
 
 
 def _reached(
