@@ -118,16 +118,24 @@ class Absent:
         missing = {at: part for key, at in spelled if (part := self._missing_part(key))}
         imported = imported_among(file, missing.keys())
         for address, key in missing.items():
-            if address in imported or key.rpartition("/")[2] in self.strays:
+            if address in imported or self._has_a_stray(key):
                 yield key
 
-    def _missing_by_a_string(self, importer: str) -> Iterator[str]:
-        """What the module may ask `importlib` for, in its own package."""
+    def _missing_by_a_string(self, importer: str) -> set[str]:
+        """What the module asks `importlib` for, in its own package."""
         packages = set(_IMPORT_BY_A_STRING.findall(self._index.text(importer)))
-        if not packages.isdisjoint((b"", top_of(importer).encode())):
-            for key, _ in self._plan.mentions.quoted_in(importer):
-                if top_of(key) == top_of(importer) and (missing := self._missing_part(key)):
-                    yield missing
+        if packages.isdisjoint((b"", top_of(importer).encode())):
+            return set()
+        quoted = (mention.key for mention in self._plan.mentions.quoted_in(importer))
+        missing = {self._missing_part(key) for key in quoted if top_of(key) == top_of(importer)}
+        if not any(missing):
+            return set()
+        # Nearly all such strings name functions, and a module can have thousands.
+        asked = self._plan.asked_for_through(importer, "import_module")
+        return {key for key in missing if key in asked or self._has_a_stray(key)}
+
+    def _has_a_stray(self, key: str) -> bool:
+        return key.rpartition("/")[2] in self.strays
 
     def _find_missing_part(self, key: str) -> str:
         """The first module on the way to `key` that is not there. Any module may create its own."""

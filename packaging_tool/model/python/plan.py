@@ -95,6 +95,14 @@ class Plan:
         kind, conditions = raises.get(failing.site, surest) if surest[1] else surest
         return Fate(failing.site, kind, least_likely(conditions))
 
+    def asked_for_through(self, key: str, function: str) -> set[str]:
+        """What a module's import asks for, when the code that leads to a function is followed."""
+        from .interpreter.frame import Supposition
+
+        nothing_fails = Supposition(function, "")
+        self._supposing.suppose(key, nothing_fails)
+        return nothing_fails.asked
+
     def helpers_opening_by_name(self, key: str) -> Iterator[tuple[str, str]]:
         """The module's functions that ask the system for a library, each with its name."""
         for function in self._program.defined.get(key, ()) if key in self.active else ():

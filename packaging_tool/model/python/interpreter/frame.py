@@ -130,6 +130,7 @@ class Supposition:
     also: Container[str] = ()  # the fallbacks that fail too
     site: str = ""  # where the run has met the target
     raises: dict[str, tuple[str, Conditions]] = field(default_factory=dict)  # uncaught, by site
+    asked: set[str] = field(default_factory=set)  # all that the run has imported or loaded
 
 
 @dataclass(eq=False)
@@ -241,6 +242,7 @@ class Frame(ABC):
         if not supposed:
             return
         for target in targets:
+            supposed.asked.add(target)
             if target == supposed.target or (supposed.site and target in supposed.also):
                 supposed.site, self.run.is_shallow = supposed.site or self.site, False
                 if supposed.error:
