@@ -40,6 +40,8 @@ from .roots.root import THIS_MACHINE, Root
 # Neither holds anything that is run: they are history, caches, objects and compiler probes.
 _SKIPPED = (".git", "__pycache__", "CMakeFiles", "meson-private")
 
+_Seen = dict[tuple[int, int], dict[Path, Binary]]  # by inode, and then by real path
+
 
 def read_file(path: Path, label: str, size: int = 0) -> ElfFile | None:
     """The file's facts, or None if it is not loadable ELF. With a `size`, it may lack its tail."""
@@ -106,7 +108,7 @@ def read_folder(
         raise InputError(f"{path}: the folder is empty")
     owners = installed_files(root, (file for _, file, _ in files))
     below_site = "" if not site else f"{site.relative_to(root).as_posix()}/"
-    seen: dict[tuple[int, int], Binary] = {}
+    seen: _Seen = {}
     archives = []
     for name, file, status in files:
         location = name.removeprefix(below_site)
@@ -121,17 +123,25 @@ def read_folder(
             archives += [] if owner else [path / name]  # an installed one is some package's data
         elif is_text(location) and (name.startswith(below_site) or not is_python(location)):
             folder.add_text(location, Source(status.st_size, functools.partial(read_source, file)))
-        elif known := seen.get((status.st_dev, status.st_ino)):
+        elif known := _read_before(seen, file, status):
             folder.aliases[location] = known
         elif elf := read_among_others(file, str(path / name)):
             distribution = folder.owners.get(location, folder.distribution)
             binary = Binary(name, location, elf, folder, distribution, file, str(owner or ""))
+            inode = status.st_dev, status.st_ino
+            binary.inode = inode if status.st_nlink > 1 else None
             folder.add_elf(binary)
             if elf.contents:
-                seen[status.st_dev, status.st_ino] = binary
+                seen.setdefault(inode, {})[real_path(file)] = binary
         else:
             folder.others.append(location)
     return folder, archives
+
+
+def _read_before(seen: _Seen, file: Path, status: os.stat_result) -> Binary | None:
+    """The target of a symbolic link. A hard link has its own folder and owner, as a copy does."""
+    names = seen.get((status.st_dev, status.st_ino))
+    return names.get(real_path(file)) if names else None
 
 
 def _above_packages(root: Path) -> Path:

@@ -123,6 +123,7 @@ class Binary:
     distribution: str
     path: Path | None = None  # on this machine; None for a wheel's member
     release: str = ""  # the distribution and version that it came with, as reports show them
+    inode: tuple[int, int] | None = None  # with its device, if the file has other hard links
 
     def __repr__(self) -> str:
         return self.name

@@ -6,6 +6,7 @@ import sysconfig
 import pytest
 
 from packaging_tool import PackagingToolError, audit
+from packaging_tool.model.python.interpreter.program import Program
 from tests.kit import MANYLINUX, TAG, Site, only, pack, verdicts
 from tests.samples import UNDEFINED
 
@@ -28,6 +29,8 @@ def both_forms(site, tmp_path):
         "from ._m import *",
         "import p._m",
         "import importlib\nimportlib.import_module('._m', __name__)",
+        "import importlib\ndef get(name):\n    importlib.import_module(name)\nget('p._m')",
+        "from importlib import import_module\nfor name in ['p._m']:\n    import_module(name)",
         "try:\n    from . import _m\nexcept ImportError:\n    import _m",
         "try:\n    from . import _m\nexcept ImportError as error:\n    raise OSError from error",
     ],
@@ -187,6 +190,22 @@ def test_the_only_library_is_no_library_whichever_branch_opens_it(site):
     site.package("p", f"import ctypes, sys\nif sys.getrecursionlimit() > 5:\n    {opens}")
     assert "file too short" in site.python("import p").stderr
     assert ("unloadable-file", "error") in verdicts(audit([site.wheel("p")]))
+
+
+def test_a_module_is_followed_once_for_all_its_strings(site, monkeypatch):
+    site.module("p/_m.so")
+    names = [f"p.function_{number}" for number in range(50)]
+    site.package("p", f"import importlib\nNAMES = {names}\nimportlib.import_module('p._m')")
+    followed, suppose = [], Program.suppose
+
+    def counting(program, key, supposed):
+        followed.append(key)
+        suppose(program, key, supposed)
+
+    monkeypatch.setattr(Program, "suppose", counting)
+    assert site.python("import p").returncode == 0
+    assert not verdicts(audit([site.wheel("p")]))
+    assert followed == ["p"]
 
 
 @pytest.mark.parametrize("line", ["from . import _m", "importlib.import_module(NAMES[0])"])

@@ -26,6 +26,7 @@ class Process:
         self.static_tls = StaticTls(binder.musl)
         self._binder = binder
         self._names: dict[str, Binary] = {}
+        self._inodes: dict[tuple[int, int], Binary] = {}
         self._unique: dict[str, Binary] = {}
         self.objects: dict[Binary, LoadedObject] = {}
         self.global_scope: dict[Binary, None] = {}
@@ -34,11 +35,15 @@ class Process:
         child = copy.copy(self)
         child._names, child._unique = dict(self._names), dict(self._unique)
         child.objects, child.global_scope = dict(self.objects), dict(self.global_scope)
-        child.static_tls = self.static_tls.copy()
+        child._inodes, child.static_tls = dict(self._inodes), self.static_tls.copy()
         return child
 
     def named(self, name: str) -> Binary | None:
         return self._names.get(name)
+
+    def loaded_for(self, file: Binary) -> Binary:
+        """The file, or another hard link to it that is loaded and so stands in for it."""
+        return self._inodes.get(file.inode, file) if file.inode else file
 
     def provider(self, file: Binary, name: str) -> Binary | None:
         return self.objects[file].bindings.provider(name)
@@ -95,6 +100,7 @@ class Process:
             self.global_scope.pop(file, None)
             self.static_tls.taken.pop(file, None)
         self._names = {name: file for name, file in self._names.items() if file not in files}
+        self._inodes = {inode: file for inode, file in self._inodes.items() if file not in files}
         self._unique = {name: file for name, file in self._unique.items() if file not in files}
 
     def _find_needs(self, chain: tuple[Binary, ...]) -> Needs:
@@ -102,6 +108,7 @@ class Process:
         filtees = () if self._binder.musl else elf.filtees
         for name in (*elf.needed, *filtees):
             found = self._find(name, chain)
+            found = found and self.loaded_for(found)
             used = self._names.get(name) or found
             if not used:
                 if name not in elf.optional:
@@ -118,6 +125,8 @@ class Process:
         return needs
 
     def _answer_to(self, file: Binary) -> None:
+        if file.inode:
+            self._inodes.setdefault(file.inode, file)
         if file.elf.soname and not self._binder.musl:  # musl knows only names it searched for
             self._names.setdefault(file.elf.soname, file)
 

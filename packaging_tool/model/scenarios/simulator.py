@@ -196,6 +196,7 @@ class Simulator:
         file = action.file or self._target(scenario, load)
         if not file or (file.elf.is_program and not self._is_refused(file)):
             return True
+        file = process.loaded_for(file)
         known = list(process.global_scope) if setting.mode & Mode.GLOBAL else None
         fresh = process.open(file, setting.mode | (Mode.LAZY if setting.is_lazy else 0))
         attempts = refusals_among(fresh, process.objects.get(file) if load.is_import else None)

@@ -139,6 +139,33 @@ def test_a_library_without_a_soname_answers_to_the_name_that_found_it(site):
     assert predicted_bindings(site.root, "--import=a._m", "--import=b._m") == real
 
 
+@pytest.mark.parametrize("has_its_own", [True, False])
+def test_a_hard_link_searches_from_its_own_folder(site, has_its_own):
+    """uv installs equal files of two packages as hard links."""
+    inner = site.library("a/libinner.so", WANTED)
+    flags = ["-Wl,--no-as-needed", "-Wl,-rpath,$ORIGIN"]
+    outer = site.library("a/libouter.so", USES, *flags, inner)
+    site.module("b/_m.so", "int use(); int call() { return use(); }", *flags, outer)
+    site.importing("b")
+    for library in (outer, inner) if has_its_own else (outer,):
+        os.link(library, site / "b" / library.name)
+    assert (site.python("import b").returncode == 0) == has_its_own
+    assert audit([site.root]).fails() != has_its_own
+    if has_its_own:
+        assert predicted_bindings(site.root, "--import=b") == site.real_bindings("import b")
+
+
+def test_hard_links_to_one_file_are_loaded_once(site):
+    library = site.link("a/libdep.so", [site.object(WANTED)], "-shared")
+    for package in "ab":
+        module = site.module(f"{package}/_m.so", USES, "-Wl,--no-as-needed", library)
+        succeed(SCRIPTS / "patchelf", "--replace-needed", library, "$ORIGIN/libdep.so", module)
+    os.link(library, site / "b/libdep.so")
+    real = site.real_bindings("import a._m, b._m")
+    assert {target for _, _, target in real} == {"a/libdep.so"}
+    assert predicted_bindings(site.root, "--import=a._m", "--import=b._m") == real
+
+
 @pytest.mark.parametrize(("flags", "loads"), [([], True), (["-Wl,-z,nodefaultlib"], False)])
 def test_a_file_may_forbid_the_default_folders(site, flags, loads):
     site.module("p/_m.so", "", "-Wl,--no-as-needed", "-lz", "-Wl,--as-needed", *flags)
