@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,9 @@ _DEVICE_MACHINES = {"EM_CUDA", "EM_INTEL205", "EM_INTELGT", "EM_AMDGPU", "EM_BPF
 _TABLES = (("DT_STRTAB", "DT_STRSZ"), ("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ"))
 
 
+_LINK_TEXT = re.compile(rb"(?!/)[\w./+-]+\.so(\.\d+)*")
+
+
 class Fault(enum.Enum):
     """The kinds of thing that keep the loader from opening a file."""
 
@@ -43,6 +47,7 @@ class Defect(NamedTuple):
 
     fault: Fault
     message: str  # in the loader's words, if it has any
+    is_a_link: bool = False  # a symbolic link to a library, stored as its text
 
     def __str__(self) -> str:
         return self.message
@@ -253,7 +258,7 @@ def in_place_of_a_library(head: bytes) -> ElfFile | None:
         message = "object file has no dynamic section"
     else:
         message = "only ET_DYN and ET_EXEC can be loaded"
-    return unreadable_elf(Defect(Fault.NO_LIBRARY, message))
+    return unreadable_elf(Defect(Fault.NO_LIBRARY, message, bool(_LINK_TEXT.fullmatch(head))))
 
 
 def _folders(dynamic: Dynamic, tag: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from packaging_tool.analysis.context import Context
 from packaging_tool.analysis.failed_loads import FailedLoad, failed_loads
 from packaging_tool.analysis.problem import Harm, Problem, Reach, Rule
 from packaging_tool.base.evidence import Doubt
-from packaging_tool.base.file_names import has_a_python_suffix
+from packaging_tool.base.file_names import has_a_python_suffix, library_stem
 from packaging_tool.elf.file import Fault
 from packaging_tool.inputs.model import LIBRARY_NAME, Binary
 from packaging_tool.inputs.tags import platforms
@@ -37,7 +37,7 @@ def check(context: Context) -> Iterator[Problem]:
         file, doubts = load.failure.file, []
         is_in_doubt = load.scenario.uncertainty or any(load.doubts)
         is_surely_met = load.reach is not Reach.CAUGHT and not is_in_doubt
-        if _is_damaged(file) and not is_surely_met and not load.scenario.is_recorded:
+        if _is_damaged(context, file) and not is_surely_met and not load.scenario.is_recorded:
             continue  # no handler or condition makes up for that, so it is reported below
         if not is_surely_met and _is_all_that_could_be_opened(load):
             opened.add(file)
@@ -54,7 +54,8 @@ def check(context: Context) -> Iterator[Problem]:
             files={file: "is refused by the loader"},
         )
     for file in context.scenarios.environment.rejects:
-        if file.elf.defect and (_is_damaged(file) or file in opened) and file not in reported:
+        matters = file in opened or _is_damaged(context, file)
+        if file.elf.defect and matters and file not in reported:
             yield Problem(
                 rule=RULE,
                 harm=Harm.STOPS if LIBRARY_NAME.search(file.name) else Harm.RISKY,
@@ -65,7 +66,7 @@ def check(context: Context) -> Iterator[Problem]:
             )
 
 
-def _is_damaged(file: Binary) -> bool:
+def _is_damaged(context: Context, file: Binary) -> bool:
     """Whether no build would ship it on purpose, so that it matters whoever loads it.
 
     The loader may map a cut file and die of SIGBUS, which no Python code can catch.
@@ -73,7 +74,21 @@ def _is_damaged(file: Binary) -> bool:
     fault = file.elf.defect and file.elf.defect.fault
     if fault is Fault.OTHER_MACHINE:
         return any(f"-{each.machine}-linux-" in file.file_name for each in platforms(file.source))
+    if _is_only_a_link(context, file):
+        return True
     return fault is Fault.DAMAGED or (fault is Fault.NO_LIBRARY and has_a_python_suffix(file.name))
+
+
+def _is_only_a_link(context: Context, file: Binary) -> bool:
+    """Whether a package that opens libraries has a link's text, and no such library behind it."""
+    if not file.elf.defect or not file.elf.defect.is_a_link:
+        return False
+    environment, plan = context.scenarios.environment, context.scenarios.plan
+    stem = library_stem(file.file_name)
+    if any(other.file_name.startswith(stem) for other in environment.binaries):
+        return False
+    openers = (environment.owner(plan.index.sources[key]) for key in plan.loader_modules)
+    return file.distribution in openers
 
 
 def _is_all_that_could_be_opened(load: FailedLoad) -> bool:

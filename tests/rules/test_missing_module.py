@@ -192,6 +192,50 @@ def test_the_only_library_is_no_library_whichever_branch_opens_it(site):
     assert ("unloadable-file", "error") in verdicts(audit([site.wheel("p")]))
 
 
+@pytest.mark.parametrize("is_shipped", [True, False])
+def test_a_top_level_module_that_the_metadata_lists(site, tmp_path, is_shipped):
+    site.module("core.so" if is_shipped else "p/_other.so")
+    site.package("p", "import json, core")
+    site.write("p-1.dist-info/top_level.txt", "core\njson\np\n")
+    assert (site.python("import p").returncode == 0) == is_shipped
+    for form in both_forms(site, tmp_path):
+        assert verdicts(audit([form])) == (set() if is_shipped else MISSING)
+
+
+SEARCHING = """
+import ctypes, os
+def find(folders):
+    for folder in folders:
+        for name in sorted(os.listdir(folder), reverse=True):
+            try:
+                return ctypes.CDLL(os.path.join(folder, name))
+            except OSError:
+                pass
+if not find([os.path.join(__path__[0], "lib")]):
+    raise ImportError("no library")
+"""
+
+
+@pytest.mark.parametrize(
+    ("content", "has_the_library"),
+    [
+        ("libcore.so.1", True),
+        ("libcore.so.1", False),
+        ("", False),
+        ("version https://git-lfs.github.com/spec/v1\n", False),
+    ],
+)
+def test_text_in_place_of_a_library_that_is_searched_for(site, tmp_path, content, has_the_library):
+    site.module("p/_other.so")
+    site.package("p", SEARCHING)
+    site.write("p/lib/libcore.so", content)
+    if has_the_library:
+        site.library("p/lib/libcore.so.1")
+    assert (site.python("import p").returncode == 0) == has_the_library
+    for form in both_forms(site, tmp_path):
+        assert (("unloadable-file", "error") in verdicts(audit([form]))) != has_the_library
+
+
 def test_a_module_is_followed_once_for_all_its_strings(site, monkeypatch):
     site.module("p/_m.so")
     names = [f"p.function_{number}" for number in range(50)]

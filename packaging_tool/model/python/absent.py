@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 
 from packaging_tool.base.file_names import module_file
@@ -98,7 +99,8 @@ class Absent:
         if top not in index:
             is_a_second_try = child_of(parent_of(importer), top) in self.natives
             may_be_native = is_private_outsider(top) or top in self.strays
-            if may_be_native and not is_a_second_try and not self.is_provided(top):
+            is_its_own = may_be_native or self._is_listed(top, importer)
+            if is_its_own and not is_a_second_try and not self.is_provided(top):
                 yield top
         elif missing := self._missing_part(key):
             yield missing
@@ -111,6 +113,14 @@ class Absent:
         else:
             children = self._plan.mentions.submodules(importer, mention)
             yield from itertools.filterfalse(self.is_provided, children)
+
+    def _is_listed(self, top: str, importer: str) -> bool:
+        """Whether the importer's distribution says that it provides a top-level module."""
+        if top in sys.stdlib_module_names:
+            return False
+        environment = self._index.environment
+        own = environment.distributions.get(environment.owner(self._index.sources[importer]))
+        return own is not None and top in own.top_level
 
     def _missing_for_compiled(self, file: Binary) -> Iterator[str]:
         """Most such names are classes and functions, so the code or a stray file must confirm."""
