@@ -202,6 +202,18 @@ def test_a_top_level_module_that_the_metadata_lists(site, tmp_path, is_shipped):
         assert verdicts(audit([form])) == (set() if is_shipped else MISSING)
 
 
+@pytest.mark.parametrize("is_shipped", [True, False])
+def test_a_top_level_folder_of_stubs_is_no_module(site, tmp_path, is_shipped):
+    site.module("p/_other.so")
+    site.write("core.py" if is_shipped else "p/other.py", "answer = 42")
+    site.package("p", "from core import answer")
+    site.write("core/__init__.pyi", "answer: int")
+    site.write("core/py.typed", "")
+    assert (site.python("import p").returncode == 0) == is_shipped
+    for form in both_forms(site, tmp_path):
+        assert verdicts(audit([form])) == (set() if is_shipped else MISSING)
+
+
 SEARCHING = """
 import ctypes, os
 def find(folders):

@@ -43,7 +43,7 @@ class Objection(NamedTuple):
 def objection_to(elf: ElfFile, system: System, musl: bool, is_start: bool) -> Objection | None:
     """The surest one. `is_start` says that the file is loaded with a program."""
     if elf.defect:
-        return Objection(*elf.defect)
+        return Objection(elf.defect.fault, elf.defect.message)
     if not elf.contents:
         return None
     checks = [_of_the_layout(elf, system, musl), _of_the_relocations(elf, system, musl)]

@@ -23,6 +23,7 @@ _PRIVATE_WORD = re.compile(rb"\b_\w{3,}")
 _IMPORT_BY_A_STRING = re.compile(rb"""import_module\((?:f?['"](\w+)\.)?""")
 # What CMake and Meson make of a module unless they are told otherwise.
 _MISNAMED = re.compile(r"(\w+)(?:\.[\w-]+)?\.pyd|lib(\w+)\.(?:cpython-|abi3).*")
+_BESIDE_STUBS = (".pyi", "/py.typed", "/README.md")
 _DEFAULT_DESTINATIONS = ("lib", "lib64", "bin")
 
 
@@ -100,19 +101,25 @@ class Absent:
             is_a_second_try = child_of(parent_of(importer), top) in self.natives
             may_be_native = is_private_outsider(top) or top in self.strays
             is_its_own = may_be_native or self._is_listed(top, importer)
-            if is_its_own and not is_a_second_try and not self.is_provided(top):
+            is_gone = is_its_own and not is_a_second_try and not self.is_provided(top)
+            if is_gone or self._has_only_stubs(top, mention):
                 yield top
         elif missing := self._missing_part(key):
             yield missing
         elif key in self.natives:
             return
         elif key not in index:
-            is_in_a_module = any(part in self.natives for part in index.lineage(key))
-            if mention.names and self._other_folders.get(key) is False and not is_in_a_module:
-                yield key  # only its type stubs are there
+            if self._has_only_stubs(key, mention):
+                yield key
         else:
             children = self._plan.mentions.submodules(importer, mention)
             yield from itertools.filterfalse(self.is_provided, children)
+
+    def _has_only_stubs(self, key: str, mention: Mention) -> bool:
+        """Whether names are taken from a folder of type stubs, which imports but is empty."""
+        if self._other_folders.get(key) is not False or not set(mention.names) - {"*"}:
+            return False
+        return not any(part in self.natives for part in self._index.lineage(key))
 
     def _is_listed(self, top: str, importer: str) -> bool:
         """Whether the importer's distribution says that it provides a top-level module."""
@@ -164,7 +171,7 @@ class Absent:
         """Folders, which import as namespaces, and whether each holds more than type stubs."""
         found: dict[str, bool] = {}
         others = (at for item in self._index.environment.inputs for at in item.others)
-        for folder, has_data in {(parent_of(at), not at.endswith(".pyi")) for at in others}:
+        for folder, has_data in {(parent_of(at), not at.endswith(_BESIDE_STUBS)) for at in others}:
             while folder:
                 found[folder] = found.get(folder, False) or has_data
                 folder = parent_of(folder)
