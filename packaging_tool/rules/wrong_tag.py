@@ -1,5 +1,6 @@
 """A wheel's tag promises a system or a Python on which it cannot load."""
 
+import functools
 import re
 from collections.abc import Iterator
 
@@ -69,7 +70,7 @@ def _newer_systems(context: Context, wheel: Input) -> Iterator[Problem]:
         fix = "install them again with that `--platform`, and with `--only-binary :all:`"
     bundled = {file.elf.soname for file in wheel.binaries}
     for file in (file for file in context.files if file.source is wheel):
-        ceilings = _ceilings(glibc, file)
+        ceilings = _ceilings(glibc, machine_of(file.elf.abi))
         needs = (
             versions
             for name, versions in file.elf.needed_versions.items()
@@ -103,9 +104,10 @@ def _newer_systems(context: Context, wheel: Input) -> Iterator[Problem]:
         )
 
 
-def _ceilings(glibc: tuple[int, int], file: Binary) -> dict[str, tuple[int, ...]]:
+@functools.cache
+def _ceilings(glibc: tuple[int, int], machine: str) -> dict[str, tuple[int, ...]]:
     """The newest version of each family that every system with that glibc has."""
-    known = system_facts("ceilings").get(machine_of(file.elf.abi), {})
+    known = system_facts("ceilings").get(machine, {})
     policies = {_number(f"GLIBC_{name}"): names.split() for name, names in known.items()}
     # Between two policies, the later one is the bound that surely holds.
     nearest = min((version for version in policies if version >= glibc), default=None)
