@@ -36,7 +36,7 @@ def lost_libraries(context: Context) -> Iterator[LostLibrary]:
     if scenarios.is_recorded or context.only_loaded or not environment.is_promised:
         return
     for package in sorted(set(map(top_of, scenarios.plan.loader_modules)) & index.sources.keys()):
-        distribution = environment.owner(index.sources[package])
+        distribution = index.owner(package)
         holders = (each for each in environment.inputs if distribution in each.distributions)
         item = next(holders, None)
         if not item or item.role is not Role.MAIN:

@@ -23,8 +23,6 @@ _STACK_OFF_BY_DEFAULT = {"EM_AARCH64", "EM_PPC64", "EM_RISCV", "EM_LOONGARCH"}
 _DEVICE_MACHINES = {"EM_CUDA", "EM_INTEL205", "EM_INTELGT", "EM_AMDGPU", "EM_BPF"}
 
 _TABLES = (("DT_STRTAB", "DT_STRSZ"), ("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ"))
-
-
 _LINK_TEXT = re.compile(rb"(?!/)[\w./+-]+\.so(\.\d+)*")
 
 

@@ -172,7 +172,7 @@ def _other_provider(context: Context, distribution: str, key: str, asker: Failin
     if sharers:
         return Doubt(f"the dependency {some(sharers)} does not bring it", is_remote=True)
     for hook in index.startup_files:
-        if environment.owner(index.sources[hook]) == distribution and index.text(hook).strip():
+        if index.owner(hook) == distribution and index.text(hook).strip():
             return Doubt(f"the import hook in {hook} does not provide it", is_remote=True)
 
     near = {*index.lineage(key), *index.lineage(asker.key)}

@@ -87,8 +87,7 @@ def _is_only_a_link(context: Context, file: Binary) -> bool:
     stem = library_stem(file.file_name)
     if any(other.file_name.startswith(stem) for other in environment.binaries):
         return False
-    openers = (environment.owner(plan.index.sources[key]) for key in plan.loader_modules)
-    return file.distribution in openers
+    return file.distribution in map(plan.index.owner, plan.loader_modules)
 
 
 def _is_all_that_could_be_opened(load: FailedLoad) -> bool:

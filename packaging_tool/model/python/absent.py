@@ -46,13 +46,14 @@ class Absent:
 
     def named_by(self, distribution: str) -> list[str]:
         index, found = self._index, set[str]()
+        listed = self._listed_by(distribution)
         for key in self._importers.modules.get(distribution, ()):
             if index.is_extension_module(key):
                 file = index.environment.files[index.extensions[key]]
                 found.update(self._missing_for_compiled(file))
             elif not index.sources[key].endswith(".pyc"):
                 for mention in self._plan.mentions.of(key):
-                    found.update(self._missing_for(key, mention))
+                    found.update(self._missing_for(key, mention, listed))
                 found.update(self._missing_by_a_string(key))
                 if key not in self.natives and self._must_be_compiled(key):
                     found.add(key)
@@ -95,12 +96,12 @@ class Absent:
         texts = (index.source(key).read() for key in keys if key in index.sources)
         return any(leads_there.search(text) or text.strip() == folder.encode() for text in texts)
 
-    def _missing_for(self, importer: str, mention: Mention) -> Iterator[str]:
+    def _missing_for(self, importer: str, mention: Mention, listed: set[str]) -> Iterator[str]:
         key, top, index = mention.key, top_of(mention.key), self._index
         if top not in index:
             is_a_second_try = child_of(parent_of(importer), top) in self.natives
             may_be_native = is_private_outsider(top) or top in self.strays
-            is_its_own = may_be_native or self._is_listed(top, importer)
+            is_its_own = may_be_native or top in listed
             is_gone = is_its_own and not is_a_second_try and not self.is_provided(top)
             if is_gone or self._has_only_stubs(top, mention):
                 yield top
@@ -121,13 +122,10 @@ class Absent:
             return False
         return not any(part in self.natives for part in self._index.lineage(key))
 
-    def _is_listed(self, top: str, importer: str) -> bool:
-        """Whether the importer's distribution says that it provides a top-level module."""
-        if top in sys.stdlib_module_names:
-            return False
-        environment = self._index.environment
-        own = environment.distributions.get(environment.owner(self._index.sources[importer]))
-        return own is not None and top in own.top_level
+    def _listed_by(self, distribution: str) -> set[str]:
+        """The top-level modules that it says it provides, apart from Python's own."""
+        own = self._index.environment.distributions.get(distribution)
+        return set(own.top_level) - sys.stdlib_module_names if own else set()
 
     def _missing_for_compiled(self, file: Binary) -> Iterator[str]:
         """Most such names are classes and functions, so the code or a stray file must confirm."""
@@ -228,4 +226,4 @@ class Absent:
         packages = [part for part in index.lineage(key)[:-1] if index.is_package(part)]
         if not packages or packages[-1] not in index.sources:
             return False
-        return index.environment.owner(index.sources[packages[-1]]) == distribution
+        return index.owner(packages[-1]) == distribution

@@ -71,7 +71,7 @@ class Importers:
                 file = environment.files[index.extensions[key]]
                 found.setdefault("" if file.is_unowned else file.distribution, []).append(key)
             elif key in index.sources and not key.endswith(".pth"):
-                found.setdefault(environment.owner(index.sources[key]), []).append(key)
+                found.setdefault(index.owner(key), []).append(key)
         return found
 
     def spread(self, distribution: str, root: Failing, others: Collection[Failing] = ()) -> Spread:

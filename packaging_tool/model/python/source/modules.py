@@ -80,6 +80,10 @@ class ModuleIndex:
     def source(self, key: str) -> Source:
         return self.environment.sources[self.sources[key]]
 
+    def owner(self, key: str) -> str:
+        """The distribution that installed a module's source; empty if that is not known."""
+        return self.environment.owner(self.sources.get(key, ""))
+
     def text(self, key: str) -> bytes:
         """The code that Python runs. Of a `.pth` file, that is the lines that import."""
         text = self.source(key).read()
@@ -143,7 +147,7 @@ class ModuleIndex:
         files = self.environment.files
         inside = [at for at in files if parent_of(at) == package or at.startswith(f"{package}/")]
         owners = {files[at].distribution for at in inside if not files[at].is_unowned}
-        if owner := self.environment.owner(self.sources.get(package, "")):
+        if owner := self.owner(package):
             owners = {owner}
         beside = (at for at, file in files.items() if file.distribution in owners)
         found = {files[at]: at for at in (*inside, *beside) if not files[at].elf.is_program}
